@@ -1,0 +1,1 @@
+"""The server side: receives uploads and reports on a fleet."""

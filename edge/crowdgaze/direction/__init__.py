@@ -1,0 +1,1 @@
+"""Reads the direction of a head from its crop."""

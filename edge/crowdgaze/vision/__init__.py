@@ -1,0 +1,1 @@
+"""Finds heads in frames and follows them."""

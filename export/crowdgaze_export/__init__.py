@@ -1,0 +1,1 @@
+"""The workstation side: datasets, training, export and the study."""
