@@ -1,0 +1,3 @@
+from crowdgaze.cli import main
+
+raise SystemExit(main())

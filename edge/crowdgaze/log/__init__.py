@@ -1,0 +1,1 @@
+"""The pose log: one SQLite file."""

@@ -1,0 +1,125 @@
+"""The log's format on disk, and what SQLite's failures mean for it."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from crowdgaze.errors import CrowdgazeError
+
+FORMAT_VERSION = 1
+APPLICATION_ID = b"CrGz"
+
+# A pose's row has no run, date or index: the span that holds its seq gives all three. Positions are in
+# tenths of a pixel, angles in tenths of a degree, and confidence in hundredths. docs/log.md has the rest.
+SCHEMA = """
+CREATE TABLE run (number INTEGER PRIMARY KEY, id TEXT, source TEXT, live INT, width INT, height INT,
+ model TEXT, every_frame INT, state TEXT, revision INT, fingerprint TEXT, boot TEXT, uptime_ms INT);
+CREATE TABLE span (id INTEGER PRIMARY KEY, run INT, start_ms INT, elapsed_ms INT, length_ms INT, frames INT,
+ first_seq INT, poses INT, synced INT, expired INT, revision INT, first_frame INT, last_track INT);
+CREATE TABLE pose (seq INTEGER PRIMARY KEY, ms INT, frame INT, track INT, x INT, y INT, size INT,
+ frame_angle INT, angle INT, confidence INT);
+CREATE TABLE log (revision INT);
+INSERT INTO log VALUES (0);
+CREATE TABLE upload (sent_through INT, forced_out INT, state TEXT);
+INSERT INTO upload VALUES (0, 0, '{}');
+CREATE TABLE rejected (line BLOB PRIMARY KEY) WITHOUT ROWID;
+CREATE VIEW poses AS SELECT
+ strftime('%Y-%m-%dT%H:%M:%fZ', (start_ms + ms) / 1000.0, 'unixepoch') AS time, run.id AS run,
+ first_frame + frame AS frame, track, x / 10.0 AS x, y / 10.0 AS y, size / 10.0 AS size,
+ frame_angle / 10.0 AS frame_angle, angle / 10.0 AS angle, confidence / 100.0 AS confidence, seq, synced
+ FROM run JOIN span ON span.run = run.number
+ CROSS JOIN pose ON seq >= first_seq AND seq < first_seq + span.poses;
+"""
+
+
+class LogError(CrowdgazeError):
+    """The log cannot be used just now: the disk is full, say."""
+
+
+class DamagedLogError(LogError):
+    pass
+
+
+def sidecar(path: Path, suffix: str) -> Path:
+    real = path.resolve()
+    return real.with_name(f"{real.name}-{suffix}")
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    """Turns SQLite's errors into ones that name the log and the cause."""
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+        # A plain SQLITE_ERROR from these fixed statements means that a table or column is gone.
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
+            raise DamagedLogError(f"the log {path} is damaged ({error})") from None
+        if code == sqlite3.SQLITE_FULL:
+            raise LogError(f"the disk that holds {path} is full") from None
+        raise LogError(f"cannot use the log {path}: {error}") from None
+
+
+def connect(path: Path, mode: str) -> sqlite3.Connection:
+    """Opens a log in SQLite's `ro` or `rw` mode. Any other file is refused, and left as it is."""
+    try:
+        if not path.is_file():
+            problem = "is not a file" if path.exists() else "does not exist"
+            raise LogError(f"the log {path} {problem}")
+    except PermissionError:
+        raise LogError(f"no permission to read the log {path}") from None
+    # Reading the header with open() would drop the locks that SQLite holds elsewhere in this process.
+    # `immutable` takes no locks, and leaves no -wal file beside a stranger's database.
+    uri = path.resolve().as_uri()
+    with explained(path):
+        _check_header(path, f"{uri}?immutable=1")
+        connection = sqlite3.connect(f"{uri}?mode={mode}", uri=True, isolation_level=None, timeout=3)
+        try:
+            connection.execute("PRAGMA synchronous = FULL")
+            connection.execute("PRAGMA cache_size = -512")
+            _check_version(path, connection)
+        except BaseException:
+            connection.close()
+            raise
+    return connection
+
+
+def _check_header(path: Path, uri: str) -> None:
+    try:
+        probe = sqlite3.connect(uri, uri=True)
+    except sqlite3.OperationalError:
+        raise LogError(f"no permission to read the log {path}") from None
+    try:
+        # In mid-checkpoint the header can promise pages that are not there yet. This overlooks that.
+        probe.execute("PRAGMA writable_schema = ON")
+        if probe.execute("PRAGMA application_id").fetchone()[0] == int.from_bytes(APPLICATION_ID):
+            return
+    except sqlite3.DatabaseError:
+        # Only a path that has held a log has a lock file.
+        if sidecar(path, "lock").exists():
+            raise
+    finally:
+        probe.close()
+    raise CrowdgazeError(f"{path} is not a crowdgaze log")
+
+
+def _check_version(path: Path, connection: sqlite3.Connection) -> None:
+    version = connection.execute("PRAGMA user_version").fetchone()[0]
+    if version > FORMAT_VERSION:
+        raise CrowdgazeError(
+            f"the log {path} has format {version}, and this release reads up to {FORMAT_VERSION}: "
+            "upgrade crowdgaze"
+        )
+
+
+@contextmanager
+def transaction(path: Path, connection: sqlite3.Connection) -> Iterator[None]:
+    with explained(path):
+        connection.execute("BEGIN IMMEDIATE")
+        with connection:
+            yield
+
+
+def next_revision(connection: sqlite3.Connection) -> int:
+    return connection.execute("UPDATE log SET revision = revision + 1 RETURNING revision").fetchall()[0][0]

@@ -1,0 +1,333 @@
+"""Writes a log. Poses gather in memory, and `commit` stores them together."""
+
+import logging
+import os
+import sqlite3
+from contextlib import suppress
+from dataclasses import astuple, dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from crowdgaze.errors import CrowdgazeError
+from crowdgaze.heads import Heads, Sighting
+from crowdgaze.log import files
+from crowdgaze.log.database import DamagedLogError, LogError, next_revision, transaction
+from crowdgaze.log.reader import LogReader
+from crowdgaze.log.records import Run, RunState
+
+SPAN_MS = 300_000
+SPAN_POSES = 10_000
+POSE_INTERVAL_MS = 200
+MAX_WAITING = 20_000  # poses and spans kept in memory while the disk refuses them
+CHECKED_BYTES = 16 * 2**20  # a larger log would delay the start; its damage shows when it is met
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class OpenRun:
+    number: int
+    run: Run
+    fingerprint: str | None
+    boot: str | None
+    uptime_ms: int | None
+    track_base: int
+    start_ms: int
+    synced: bool
+    logged_ms: dict[int, int] = field(default_factory=dict)  # when each recent track was last logged
+
+
+@dataclass
+class OpenSpan:
+    """The columns of the table `span`, in order."""
+
+    id: int
+    run: int
+    start_ms: int
+    elapsed_ms: int
+    length_ms: int
+    frames: int
+    first_seq: int
+    poses: int
+    synced: bool
+    expired: bool
+    revision: int
+    first_frame: int
+    last_track: int
+
+
+class LogWriter:
+    """The log's only writer: `begin_run`, `add` each frame, `commit` now and then, and `end_run`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            if not files.is_vacant(path):
+                with suppress(DamagedLogError):  # refuse a stranger's file before leaving a lock beside it
+                    LogReader(path).close()
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._lock = files.lock(path)
+        except OSError as error:
+            raise LogError(f"cannot write the log {path}: {error.strerror}") from None
+        try:
+            self.reopen()
+        except BaseException:
+            os.close(self._lock)
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def reopen(self, damage: DamagedLogError | None = None) -> None:
+        """Opens whatever is at the path now, with no run begun. A damaged log is set aside."""
+        try:
+            if damage is None:
+                try:
+                    return self._open()
+                except DamagedLogError as error:
+                    damage = error
+            # Renaming first keeps SQLite from deleting the -wal file as it closes.
+            aside = files.set_aside(self.path)
+            logger.warning("%s: it is kept as %s, and a new log begins", damage, aside)
+            self._open()
+        except OSError as error:
+            raise LogError(f"cannot write the log {self.path}: {error.strerror}") from None
+
+    def _open(self) -> None:
+        if hasattr(self, "reader"):
+            self.reader.close()
+        if files.is_vacant(self.path):
+            files.create(self.path)
+        self.reader = LogReader(self.path, writable=True)
+        status = self.path.stat()
+        self._inode = status.st_ino
+        query = self.reader.query
+        if status.st_size <= CHECKED_BYTES and query("PRAGMA quick_check(1)") != [("ok",)]:
+            raise DamagedLogError(f"the log {self.path} is damaged")
+        query("PRAGMA journal_mode = WAL")
+        query(f"PRAGMA journal_size_limit = {2**21}")
+        # Spans and runs are never deleted, so the newest of each knows every id that was given.
+        newest = query("SELECT id, first_seq + poses - 1, last_track FROM span ORDER BY id DESC LIMIT 1")
+        self._last_span, self._last_seq, self._last_track = newest[0] if newest else (0, 0, 0)
+        self._last_run = query("SELECT coalesce(max(number), 0) FROM run")[0][0]
+        self._run: OpenRun | None = None
+        self._span: OpenSpan | None = None
+        self._changed_runs: dict[int, OpenRun] = {}
+        self._changed_spans: dict[int, OpenSpan] = {}
+        self._rows: list[np.ndarray] = []
+        self.waiting = 0  # poses not yet committed
+        self.written = 0
+        self._refused = False
+
+    def was_swapped(self) -> bool:
+        """Whether the file has been deleted or replaced since it was opened."""
+        try:
+            return self.path.stat().st_ino != self._inode
+        except FileNotFoundError:
+            return True
+
+    def begin_run(
+        self,
+        source: str,
+        size: tuple[int, int],
+        start_ms: int,
+        *,
+        model: str = "",
+        live: bool = False,
+        every_frame: bool = False,
+        synced: bool = True,
+        fingerprint: str | None = None,
+        boot: str | None = None,
+        uptime_ms: int | None = None,
+    ) -> Run:
+        """`size` is width and height. `start_ms` and `uptime_ms` are the clocks at `Sighting.seconds` 0."""
+        self.pause()
+        self._last_run += 1
+        source = source.encode(errors="replace").decode()  # a file's name need not be UTF-8
+        run = Run(os.urandom(8).hex(), source, live, *size, model, every_frame)
+        self._run = OpenRun(
+            self._last_run, run, fingerprint, boot, uptime_ms, self._last_track, start_ms, synced
+        )
+        self._changed_runs[self._last_run] = self._run
+        return run
+
+    def add(self, sighting: Sighting) -> Heads | None:
+        """Takes one frame, with or without heads, and returns those heads under the log's track numbers.
+
+        None means that the frame is lost, as too much is waiting for the disk.
+        """
+        run = self._run
+        assert run is not None
+        if self.waiting + len(self._changed_spans) > MAX_WAITING and self._refused:
+            self.pause()
+            return None
+        elapsed_ms = round(sighting.seconds * 1000)
+        span = self._span_for(run, sighting.index, elapsed_ms)
+        span.frames += 1
+        span.length_ms = elapsed_ms - span.elapsed_ms
+        heads = sighting.heads
+        if not len(heads):
+            return heads
+        heads = replace(heads, track=heads.track + run.track_base)
+        due = heads if run.run.every_frame else self._thin(run, heads, elapsed_ms)
+        if len(due):
+            self._rows.append(
+                _pose_rows(due, self._last_seq + 1, span.length_ms, sighting.index - span.first_frame)
+            )
+            span.poses += len(due)
+            self._last_seq += len(due)
+            self.waiting += len(due)
+            self._last_track = span.last_track = max(self._last_track, int(due.track.max()))
+        return heads
+
+    def pause(self, seconds: float | None = None) -> None:
+        """The camera stopped watching: at `seconds` into the run, or with the last frame."""
+        if self._span and seconds is not None:
+            self._span.length_ms = max(self._span.length_ms, round(seconds * 1000) - self._span.elapsed_ms)
+            self._changed_spans[self._span.id] = self._span
+        self._span = None
+
+    def set_clock(self, start_ms: int, synced: bool) -> None:
+        """The clock has stepped or been set. Later frames are timed as if the run began at `start_ms`."""
+        if self._run:
+            self._run.start_ms, self._run.synced = start_ms, synced
+
+    def correct_times(self, boot: str, boot_ms: int) -> None:
+        """Gives that boot's unsynced poses their true times, now that it is known to date from `boot_ms`."""
+        self.commit()
+        connection = self.reader.connection
+        with transaction(self.path, connection):
+            connection.execute(
+                """UPDATE span SET start_ms = ? + uptime_ms + elapsed_ms, synced = 1, revision = ?
+                FROM run WHERE run.number = span.run AND boot = ? AND NOT synced""",
+                (boot_ms, next_revision(connection), boot),
+            )
+        if self._run and self._span and not self._span.synced:
+            self._span.start_ms = boot_ms + (self._run.uptime_ms or 0) + self._span.elapsed_ms
+            self._span.synced = True
+
+    def end_run(self, state: RunState = RunState.FINISHED, seconds: float | None = None) -> None:
+        self.pause(seconds)
+        if self._run:
+            self._run.run = replace(self._run.run, state=state)
+            self._changed_runs[self._run.number] = self._run
+        self._run = None
+
+    def earlier_run(self, fingerprint: str) -> Run | None:
+        """The run that read this recording to its end, if there is one."""
+        sql = "SELECT id FROM run WHERE fingerprint = ? AND state IN (?, ?)"
+        rows = self.reader.query(sql, fingerprint, RunState.FINISHED, RunState.BROKEN)
+        return self.reader.run(rows[0][0]) if rows else None
+
+    def discard_cut_runs(self, fingerprint: str) -> bool:
+        """Deletes the poses of any run over this recording that was cut short."""
+        connection = self.reader.connection
+        cut = self.reader.query(
+            "SELECT number FROM run WHERE fingerprint = ? AND state = 'open'", fingerprint
+        )
+        for (number,) in cut:
+            with transaction(self.path, connection):
+                connection.execute(
+                    """DELETE FROM pose WHERE seq >= (SELECT min(first_seq) FROM span WHERE run = ?1)
+                    AND seq < (SELECT max(first_seq + poses) FROM span WHERE run = ?1)""",
+                    (number,),
+                )
+                connection.execute("UPDATE span SET expired = 1 WHERE run = ?", (number,))
+                connection.execute(
+                    "UPDATE run SET state = ?, revision = ? WHERE number = ?",
+                    (RunState.REPLACED, next_revision(connection), number),
+                )
+        return bool(cut)
+
+    def commit(self) -> None:
+        """Raises LogError if the disk refuses. What was waiting then waits for the next commit."""
+        if not self._changed_runs and not self._changed_spans:
+            return
+        connection = self.reader.connection
+        self._refused = True
+        with transaction(self.path, connection):
+            self._store(connection, next_revision(connection))
+        self._refused = False
+        self._changed_runs, self._changed_spans, self._rows = {}, {}, []
+        self.written += self.waiting
+        self.waiting = 0
+
+    def close(self) -> None:
+        if self._lock < 0:
+            return
+        try:
+            self.commit()
+            # Only outside WAL mode can a user who may not write to the folder read a log that nobody has
+            # open. The change fails while a reader has it open, and then the -wal file stays for them.
+            with suppress(CrowdgazeError):
+                self.reader.query("PRAGMA busy_timeout = 200")
+                self.reader.query("PRAGMA journal_mode = DELETE")
+        finally:
+            self.reader.close()
+            os.close(self._lock)
+            self._lock = -1
+
+    def _store(self, connection: sqlite3.Connection, revision: int) -> None:
+        for run in self._changed_runs.values():
+            described = astuple(replace(run.run, revision=revision))
+            row = (run.number, *described, run.fingerprint, run.boot, run.uptime_ms)
+            connection.execute(f"INSERT OR REPLACE INTO run VALUES (?{', ?' * 12})", row)
+        for span in self._changed_spans.values():
+            span.revision = revision
+            connection.execute(f"INSERT OR REPLACE INTO span VALUES (?{', ?' * 12})", astuple(span))
+        if self._rows:
+            try:
+                rows = np.concatenate(self._rows).tolist()
+                connection.executemany(f"INSERT INTO pose VALUES (?{', ?' * 9})", rows)
+            except sqlite3.IntegrityError:
+                raise DamagedLogError(f"the log {self.path} is damaged (its tables disagree)") from None
+
+    def _span_for(self, run: OpenRun, index: int, elapsed_ms: int) -> OpenSpan:
+        span = self._span
+        if span and elapsed_ms > span.elapsed_ms + span.length_ms:
+            same_clock = (span.start_ms - span.elapsed_ms, span.synced) == (run.start_ms, run.synced)
+            if elapsed_ms - span.elapsed_ms >= SPAN_MS or span.poses >= SPAN_POSES or not same_clock:
+                self.pause(elapsed_ms / 1000)
+        if self._span is None:
+            self._last_span += 1
+            self._span = OpenSpan(
+                id=self._last_span,
+                run=run.number,
+                start_ms=run.start_ms + elapsed_ms,
+                elapsed_ms=elapsed_ms,
+                length_ms=0,
+                frames=0,
+                first_seq=self._last_seq + 1,
+                poses=0,
+                synced=run.synced,
+                expired=False,
+                revision=0,
+                first_frame=index,
+                last_track=self._last_track,
+            )
+        self._changed_spans[self._span.id] = self._span
+        return self._span
+
+    @staticmethod
+    def _thin(run: OpenRun, heads: Heads, elapsed_ms: int) -> Heads:
+        run.logged_ms = {
+            track: ms for track, ms in run.logged_ms.items() if elapsed_ms - ms < POSE_INTERVAL_MS
+        }
+        due = heads[np.array([track not in run.logged_ms for track in heads.track.tolist()])]
+        run.logged_ms.update(dict.fromkeys(due.track.tolist(), elapsed_ms))
+        return due
+
+
+def _pose_rows(heads: Heads, first_seq: int, ms: int, frame: int) -> np.ndarray:
+    rows = np.empty((len(heads), 10), np.int64)
+    rows[:, :4] = 0, ms, frame, 0
+    rows[:, 0], rows[:, 3] = np.arange(first_seq, first_seq + len(heads)), heads.track
+    rows[:, 4:9] = np.rint(np.array([heads.x, heads.y, heads.size, heads.frame_angle, heads.angle]) * 10).T
+    rows[:, 7:9] %= 3600
+    rows[:, 9] = np.rint(heads.confidence * 100)
+    return rows
