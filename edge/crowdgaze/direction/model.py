@@ -1,0 +1,58 @@
+"""A trained model, ready to give directions."""
+
+import io
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from crowdgaze.crops import CROP_SIZE
+from crowdgaze.direction import bundle
+from crowdgaze.direction.decoding import OUTPUTS, best_angles
+from crowdgaze.direction.descriptor import Embedder, KlDescriptor, join
+from crowdgaze.inference import open_session
+
+
+class DirectionModel:
+    def __init__(self, source: bundle.Bundle) -> None:
+        manifest, files = source.manifest, source.files
+        self.features: str = manifest["features"]
+        self.name = f"{self.features}-{manifest['checksums'][bundle.SVM].partition(':')[2]}"
+        self.classes = np.array([OUTPUTS.index(name) for name in manifest["classes"]])
+        with np.load(io.BytesIO(files[bundle.TEMPLATES]), allow_pickle=False) as arrays:
+            self._kl = KlDescriptor(arrays["templates"])
+        self._embed = Embedder(files[bundle.EMBEDDING]) if self.features == bundle.JOINED else None
+        self._svm = open_session(files[bundle.SVM])
+        self._mass, self._chance = np.array(
+            [manifest["confidence"][key] for key in ("mass", "chance")], float
+        )
+        if len(self.classes) < 2 or not np.all((self._chance >= 0) & (self._chance <= 1)):
+            raise ValueError("its classes or its confidence curve are out of range")
+
+    @classmethod
+    def load(cls, path: Path | None = None) -> Self:
+        """Opens a model folder; the shipped one by default."""
+        folder = bundle.SHIPPED_MODEL if path is None else Path(path)
+        source = bundle.Bundle.read(folder)
+        try:
+            model = cls(source)
+            model.decode(model.probabilities(np.zeros((1, CROP_SIZE, CROP_SIZE, 3), np.uint8)))
+        except Exception as error:  # onnxruntime's errors share no base class of their own
+            cause = " ".join(str(error).split())[:200]
+            raise bundle.damaged(folder, f"it does not run ({type(error).__name__}: {cause})") from error
+        return model
+
+    def probabilities(self, crops: np.ndarray) -> np.ndarray:
+        """uint8 BGR crops [N, 24, 24, 3] to float32 [N, 9]: the eight directions, then background."""
+        if not len(crops):
+            return np.empty((0, len(OUTPUTS)), np.float32)
+        return self.classify(join(self._kl(crops), self._embed(crops) if self._embed else None))
+
+    def classify(self, descriptors: np.ndarray) -> np.ndarray:
+        """The second half of `probabilities`, for callers that build the descriptors themselves."""
+        return self._svm.run(["probabilities"], {"descriptors": descriptors})[0]
+
+    def decode(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's angle, and the chance that it is within 45 degrees of the truth."""
+        angles, mass = best_angles(probabilities)
+        return angles, np.interp(mass, self._mass, self._chance)
