@@ -1,0 +1,1 @@
+"""Sends the log to an HTTP endpoint."""
