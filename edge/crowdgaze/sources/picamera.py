@@ -1,0 +1,204 @@
+"""A Raspberry Pi camera, through picamera2."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import cv2
+import numpy as np
+
+from crowdgaze.sources import PI_CAMERA, SourceError, picamera_modes
+from crowdgaze.sources.picamera_settings import CameraSettings, mains_frequency, profile_for
+
+if TYPE_CHECKING:
+    from crowdgaze.config import Config
+
+DEVICES = Path("/dev")
+CAMERA_DEVICES = ("dma_heap/vidbuf_cached", "dma_heap/linux,cma", "media[0-9]*", "v4l-subdev*", "video[0-9]*")
+TUNING_FOLDER = Path("/usr/share/libcamera/ipa/rpi")
+
+BUFFERS = 3  # one being filled, one waiting and one being copied
+STALL_SECONDS = 3.0
+SETTLE_SECONDS = 2.0
+EXPOSURE_CONVERGED = 2  # libcamera's AeStateConverged
+
+BUSY = "another program is using the Pi camera: close it (for the service: sudo systemctl stop crowdgaze)"
+
+
+def make_camera(config: "Config") -> "PiCamera":
+    settings = config.camera
+    local_mains = mains_frequency(config.timezone and config.timezone.key)
+    return PiCamera(settings, local_mains if settings.mains is None else settings.mains)
+
+
+def check_device_access() -> None:
+    """libcamera lists no camera, and gives no reason, if it may not open one of these."""
+    for pattern in CAMERA_DEVICES:
+        for device in sorted(DEVICES.glob(pattern)):
+            try:
+                # Only opening shows a refusal by the unit's device list.
+                os.close(os.open(device, os.O_RDWR | os.O_NONBLOCK))
+            except PermissionError:
+                raise SourceError(
+                    f"no permission to open {device}: it must belong to the group video with mode 660, and "
+                    "this user must be in that group (sudo usermod -aG video $USER, then log in again)"
+                ) from None
+            except OSError:
+                continue  # it may be another driver's, and picamera2 reports on the ones that it needs
+
+
+class PiCamera:
+    name = PI_CAMERA
+
+    def __init__(self, settings: CameraSettings, mains: int) -> None:
+        self.settings = settings
+        self.mains = mains
+        self._camera: Any = None
+        self._was_refused = False
+
+    def open(self) -> None:
+        try:
+            self._acquire()
+            self._configure()
+            self._camera.start()
+            self._settle()
+        except SourceError:
+            self.close()
+            raise
+        except (RuntimeError, OSError) as error:
+            self.close()
+            raise SourceError(f"the Pi camera did not start: {error}") from None
+
+    def read(self) -> np.ndarray:
+        with self._capture() as request:
+            stream = self._camera.camera_config["main"]
+            if stream["format"] == "RGB888":  # blue first, as OpenCV has it
+                return request.make_array("main")
+            # Some cameras give NV12 whatever is asked, and older picamera2 cannot make an array of that.
+            width, height = stream["size"]
+            rows = request.make_buffer("main").reshape(-1, stream["stride"])
+            return cv2.cvtColor(rows[: height * 3 // 2, :width], cv2.COLOR_YUV2BGR_NV12)
+
+    def close(self) -> None:
+        camera, self._camera = self._camera, None
+        if camera is not None:
+            camera.cancel_all_and_flush()  # or stop() would queue behind a capture that never ends
+            for step in (camera.stop, camera.close):
+                with suppress(RuntimeError, OSError):  # the camera may be gone
+                    step()
+
+    def _acquire(self) -> None:
+        # Each Picamera2() that fails leaks a pipe, and we may retry for months: rule out what we can first.
+        picamera2 = _import_picamera2()
+        check_device_access()
+        options = {}
+        if self.settings.profile and self.settings.profile.tuning:
+            platform = picamera2.Picamera2.platform.name.lower()
+            options["tuning"] = str(TUNING_FOLDER / platform / self.settings.profile.tuning)
+            # libcamera reads it when the cameras are first listed.
+            os.environ["LIBCAMERA_RPI_TUNING_FILE"] = options["tuning"]
+        cameras = picamera2.Picamera2.global_camera_info()
+        if not cameras:
+            raise SourceError(
+                "no Pi camera was found: with the power off, check both ends of its ribbon cable, "
+                "and see that /boot/firmware/config.txt has camera_auto_detect=1"
+            )
+        if self.settings.number >= len(cameras):
+            raise SourceError(
+                f"camera.number is {self.settings.number}, but the Pi's cameras go up to {len(cameras) - 1}"
+            )
+        if self._was_refused:
+            _check_free(cameras[self.settings.number]["Id"])
+        try:
+            self._camera = picamera2.Picamera2(self.settings.number, **options)
+        except RuntimeError:
+            self._was_refused = True
+            _check_free(cameras[self.settings.number]["Id"])
+            raise
+
+    def _configure(self) -> None:
+        camera, settings = self._camera, self.settings
+        profile = settings.profile or profile_for(camera.camera_properties.get("Model", ""))
+        width = settings.width or (profile.width if profile else picamera_modes.DEFAULT_WIDTH)
+        sensor: dict[str, Any] | None = None
+        if profile and width <= profile.mode[0]:
+            # Listing the modes would allocate buffers for the largest: 57 MiB on Module 3.
+            sensor = {"output_size": tuple(profile.mode), "bit_depth": profile.bit_depth}
+        elif profile or "ColorFilterArrangement" in camera.camera_properties:  # only a raw sensor has modes
+            sensor = picamera_modes.full_view_mode(camera.sensor_modes, width)
+        size = picamera_modes.picture_size(
+            width, sensor["output_size"] if sensor else camera.sensor_resolution
+        )
+        turn = {}
+        if settings.upside_down:
+            import libcamera
+
+            turn["transform"] = libcamera.Transform(hflip=True, vflip=True)
+        configuration = camera.create_video_configuration(
+            main={"size": size, "format": "RGB888"},
+            raw=None,
+            sensor=sensor,
+            buffer_count=BUFFERS,
+            queue=False,
+            controls=picamera_modes.controls(settings, profile, self.mains, camera.camera_controls),
+            **turn,
+        )
+        camera.configure(configuration)
+        if (given := camera.camera_config["main"]["format"]) not in ("RGB888", "NV12"):
+            raise SourceError(f"the camera gives only {given}: if it is a USB camera, set `source: 0`")
+
+    def _settle(self) -> None:
+        """Skips the first frames, whose changing exposure would be taken for movement."""
+        deadline = time.monotonic() + SETTLE_SECONDS
+        while time.monotonic() < deadline:
+            with self._capture() as request:
+                metadata = request.get_metadata()
+            if metadata.get("AeState") == EXPOSURE_CONVERGED or metadata.get("AeLocked"):
+                return
+
+    @contextmanager
+    def _capture(self) -> Iterator[Any]:
+        try:
+            request = self._camera.capture_request(wait=STALL_SECONDS)
+            try:
+                yield request
+            finally:
+                request.release()
+        except TimeoutError:
+            raise SourceError(
+                f"the Pi camera gave no frame for {STALL_SECONDS:g} s: check its ribbon cable and the power supply"
+            ) from None
+        except (RuntimeError, OSError) as error:
+            raise SourceError(f"the Pi camera failed: {error}") from None
+
+
+def _import_picamera2() -> Any:
+    os.environ.setdefault("LIBCAMERA_LOG_LEVELS", "*:ERROR")
+    try:
+        import picamera2
+    except ImportError as error:
+        raise SourceError(
+            f"picamera2 cannot be imported ({error}): on a Pi, run sudo systemd/install.sh; "
+            "elsewhere, name a video, a stream or a USB camera's number as the source"
+        ) from None
+    except ValueError as error:  # "numpy.dtype size changed"
+        raise SourceError(
+            f"picamera2 needs apt's numpy, but {np.__file__} hides it ({str(error).partition(',')[0]}): "
+            "remove that one with pip uninstall numpy"
+        ) from None
+    return picamera2
+
+
+def _check_free(camera_id: str) -> None:
+    import libcamera
+
+    camera = libcamera.CameraManager.singleton().get(camera_id)
+    if camera is not None:
+        try:
+            camera.acquire()
+        except RuntimeError:
+            raise SourceError(BUSY) from None
+        camera.release()
