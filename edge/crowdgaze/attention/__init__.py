@@ -1,0 +1,1 @@
+"""What people looked at, worked out from logged poses."""

@@ -1,0 +1,88 @@
+"""Writes reports as JSON or CSV, and hands tables and pages to their own modules."""
+
+import csv
+import json
+import math
+from collections.abc import Sequence
+from typing import TextIO
+
+from crowdgaze.attention.aim import survey_scene
+from crowdgaze.attention.figures import FIGURES, document, slot_values
+from crowdgaze.attention.passages import find_passages
+from crowdgaze.attention.record import Period, Record
+from crowdgaze.attention.report import WHOLE_FRAME_NAME, Report
+from crowdgaze.attention.site import Site
+from crowdgaze.attention.table import write_table
+from crowdgaze.attention.trust import raised_flags
+from crowdgaze.times import format_time
+
+FORMATS = ("table", "json", "csv", "html")
+SLOT_COLUMNS = ("name", *FIGURES, "start", "end", "status", "watched_seconds", "flags")
+CHANGE_COLUMNS = ("conversion_change", "conversion_change_low", "conversion_change_high")
+PASSER_COLUMNS = (
+    *("name", "run", "track", "entered", "zone_seconds"),
+    *("watcher", "looks", "attention_seconds", "flags"),
+)
+
+
+def write_reports(reports: Sequence[Report], form: str, out: TextIO, by: str | None = None) -> None:
+    """Several reports are set side by side. `by` (total, day or hour) picks a table's or a CSV's rows."""
+    if form == "html":
+        from crowdgaze.attention.page import write_html
+
+        write_html(reports, out)
+    elif form == "json":
+        documents = [document(report) for report in reports]
+        content = documents[0] if len(documents) == 1 else {"sites": documents}
+        json.dump(content, out, indent=1, default=lambda rows: rows())
+        out.write("\n")
+    elif form == "csv":
+        _write_csv(reports, by or "total", out)
+    else:
+        write_table(reports, by, out)
+
+
+def spreadsheet_text(text: str) -> str:
+    """An apostrophe keeps a spreadsheet from running text that begins like a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _write_csv(reports: Sequence[Report], by: str, out: TextIO) -> None:
+    compared = any(report.baseline for report in reports)
+    columns = (
+        ("site",) * (len(reports) > 1) + SLOT_COLUMNS + (("period", *CHANGE_COLUMNS) if compared else ())
+    )
+    writer = csv.DictWriter(out, columns, extrasaction="ignore")
+    writer.writeheader()
+    for report in reports:
+        for target, name in report.subjects():
+            names = {"site": spreadsheet_text(report.site.name), "name": spreadsheet_text(name)}
+            for label, part in (("before", report.baseline), ("after", report)):
+                if part is None:
+                    continue
+                change = part.comparison(target).get("conversion") if by == "total" else None
+                bounds = [None if value is None else round(value, 4) for value in (change or ())[2:]]
+                shared = names | {"period": label} | dict(zip(CHANGE_COLUMNS, bounds, strict=False))
+                for slot in part.slots(by):
+                    values = slot_values(part, slot, target)
+                    writer.writerow(shared | values | {"flags": " ".join(values["flags"])})
+
+
+def write_passers(record: Record, site: Site, period: Period, out: TextIO) -> None:
+    """CSV with a row for each passer of each target, or of the whole frame if there are no targets."""
+    writer = csv.writer(out)
+    writer.writerow(PASSER_COLUMNS)
+    survey = survey_scene(record, site, period)
+    names = [spreadsheet_text(target.name) for target in site.targets] or [WHOLE_FRAME_NAME]
+    for run in record(period):
+        for target, passages in find_passages(run, period, site, survey):
+            if target >= len(names):
+                continue
+            for row in zip(*(column.tolist() for column in passages), strict=True):
+                track, entered, _, seconds, attention, looks, small, unsure, slow = row
+                time = "" if math.isnan(entered) else format_time(round(entered * 1000), site.timezone)
+                looked = (int(looks > 0), int(looks), round(attention, 2)) if site.targets else ("",) * 3
+                flags = " ".join(raised_flags(small / seconds, unsure / seconds, slow / seconds))
+                writer.writerow(
+                    [names[target], spreadsheet_text(run.id), track, time, round(seconds, 2), *looked, flags]
+                )

@@ -1,0 +1,72 @@
+"""Where heads stand and which way they point on the floor, from the picture alone.
+
+Floor coordinates have the camera at the origin, x to the picture's right and y away from the camera. Their
+unit is the camera's height, which no angle depends on, so nobody has to measure it.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+# In head heights: how far a head's centre is above the floor, and how much that varies between people.
+HEAD_ABOVE_FLOOR = 6.5
+STATURE_SPREAD = 0.45
+# How far a logged size is off, as a share of it.
+SIZE_SPREAD = 0.12
+# Rays flatter than this meet the floor so far away that only their direction matters.
+FLATTEST_RAY = 0.01
+
+
+@dataclass(frozen=True)
+class Camera:
+    width: int
+    height: int
+    field_of_view: float
+    tilt: float
+
+    @property
+    def focal_length(self) -> float:
+        return self.width / 2 / math.tan(math.radians(self.field_of_view) / 2)
+
+    def floor_point(self, x: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """The place on the floor that a pixel shows."""
+        right, ahead, down = self._ray(x, y)
+        down = np.maximum(down, FLATTEST_RAY)
+        return right / down, ahead / down
+
+    def place_of_head(self, x: ArrayLike, y: ArrayLike, size: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """The place on the floor under a head. Its size gives its distance, so eye level works too."""
+        right, ahead, down = self._ray(x, y)
+        down = np.maximum(down + np.multiply(size, HEAD_ABOVE_FLOOR / self.focal_length), FLATTEST_RAY)
+        return right / down, ahead / down
+
+    def bearing_to_camera(self, x: ArrayLike, y: ArrayLike) -> np.ndarray:
+        """Added to a pose's angle, this gives a bearing: 0 along -y and 90 along +x, anywhere in view."""
+        right, ahead, _ = self._ray(x, y)
+        return np.degrees(np.arctan2(-right, ahead))
+
+    def _ray(self, x: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        right = np.subtract(x, self.width / 2) / self.focal_length
+        below = np.subtract(y, self.height / 2) / self.focal_length
+        sine, cosine = math.sin(math.radians(self.tilt)), math.cos(math.radians(self.tilt))
+        return right, cosine - below * sine, sine + below * cosine
+
+
+def estimate_tilt(below: np.ndarray, size: np.ndarray, people: int) -> float:
+    """Degrees down from level, from heads' rows below the picture's middle and sizes, in focal lengths.
+
+    Heads shrink to nothing at the horizon: row = horizon + slope * size. Both row and size are noisy, and
+    at eye level the slope is 0, so each slope is judged by its residuals against the noise it implies.
+    Where few people or few distances leave that open, a camera about 3 m up is assumed.
+    """
+    costs, horizons = [], []
+    for slope in np.arange(-2, 60, 0.25):
+        offsets = below - slope * size
+        horizon = np.median(offsets)
+        residuals = (offsets - horizon) / (size * math.hypot(STATURE_SPREAD, SIZE_SPREAD * slope))
+        misfit = min(people, 100) * np.minimum(residuals**2, 9).mean()
+        costs.append(misfit + ((slope - 6) / 10) ** 2)
+        horizons.append(horizon)
+    return math.degrees(math.atan(-horizons[int(np.argmin(costs))]))

@@ -1,0 +1,75 @@
+"""Turns poses into looks. Each pose is judged from a few seconds around it, so a log can be streamed."""
+
+import numpy as np
+
+from crowdgaze.angles import UNSURE_BELOW
+
+# All in milliseconds.
+SHORTEST_LOOK = 500
+# The most that one pose stands for by itself: less than a look, however slow the camera.
+LONGEST_STEP = 450
+# A pose goes with the majority within this reach, which removes flicker both ways.
+VOTE_REACH = 450
+# A look needs its half second of evidence within this reach of one pose, and spreads from there.
+EVIDENCE_REACH = 1200
+# Unsure poses or a gap of up to this length do not split a look.
+LOOK_BRIDGE = 2000
+# A gap of up to this length still counts as time in the zone.
+ZONE_BRIDGE = 5000
+# No pose depends on another that is further away than this.
+REACH = 9000
+
+
+class Timeline:
+    """Poses sorted by track and then time, laid end to end with tracks out of each other's reach."""
+
+    def __init__(self, track: np.ndarray, time: np.ndarray) -> None:
+        gaps = np.diff(np.round(time * 1000).astype(np.int64))
+        gaps = np.where(np.diff(track) == 0, np.clip(gaps, 0, REACH), REACH)
+        self.before = np.concatenate([[REACH], gaps])
+        self.after = np.concatenate([gaps, [REACH]])
+        self.clock = np.cumsum(self.before)
+        self.step = np.minimum(np.minimum(self.before, self.after), LONGEST_STEP)
+
+    def milliseconds(self, member: np.ndarray, bridge: int) -> np.ndarray:
+        """Each member's share of the stretch it is in: half way to a fellow member, else half a step."""
+        linked = member[:-1] & member[1:] & (self.after[:-1] <= bridge)
+        back = np.where(np.concatenate([[False], linked]), self.before, self.step)
+        forth = np.where(np.concatenate([linked, [False]]), self.after, self.step)
+        return (back + forth) * member / 2
+
+    def looks(
+        self, in_zone: np.ndarray, facing: np.ndarray, confidence: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Marks the poses that are part of a look, and those that begin one."""
+        marks = np.zeros(len(in_zone) + 1, np.int8)
+        sure = np.flatnonzero(in_zone & (confidence >= UNSURE_BELOW))
+        begins = np.zeros(len(in_zone), bool)
+        if not facing[sure].any():
+            return begins, begins
+        clock, facing = self.clock[sure], facing[sure]
+        votes = _sum_near(np.where(facing, 1, -1), clock, VOTE_REACH)
+        steady = np.where(votes == 0, facing, votes > 0)
+
+        # Stretches of steady facing are moved out of each other's reach, and the rest is dropped.
+        follows = np.concatenate([[False], steady[:-1] & (np.diff(clock) <= LOOK_BRIDGE)])[steady]
+        sure, facing = sure[steady], facing[steady]
+        clock = clock[steady] + REACH * np.cumsum(~follows)
+        evidence = _sum_near(np.where(facing, 1, -1) * self.step[sure], clock, EVIDENCE_REACH)
+        looking = _sum_near(evidence >= SHORTEST_LOOK, clock, LOOK_BRIDGE) > 0
+
+        joined = follows[1:] & looking[:-1] & looking[1:]
+        firsts = sure[looking & ~np.concatenate([[False], joined])[: len(sure)]]
+        lasts = sure[looking & ~np.concatenate([joined, [False]])[: len(sure)]]
+        marks[firsts] += 1
+        marks[lasts + 1] -= 1
+        begins[firsts] = True
+        return (np.cumsum(marks[:-1]) > 0) & in_zone, begins
+
+
+def _sum_near(values: np.ndarray, clock: np.ndarray, reach: int) -> np.ndarray:
+    running = np.concatenate([[0], np.cumsum(values)])
+    return (
+        running[np.searchsorted(clock, clock + reach, "right")]
+        - running[np.searchsorted(clock, clock - reach)]
+    )
