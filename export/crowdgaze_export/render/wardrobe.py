@@ -1,0 +1,175 @@
+"""Gives an avatar random hair, headwear and clothes, so that a few avatars make a varied crowd."""
+
+import colorsys
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from crowdgaze_export.render.avatar import Avatar, Mesh, join
+from crowdgaze_export.render.props import AROUND, hem_line, shell
+
+# BGR: black, dark brown, brown, auburn, dark blond, blond, grey, white.
+HAIR_COLOURS = np.array(
+    [
+        (18, 17, 18),
+        (26, 33, 45),
+        (42, 60, 88),
+        (35, 62, 125),
+        (72, 105, 135),
+        (115, 160, 195),
+        (125,) * 3,
+        (205,) * 3,
+    ]
+)
+HAIR_SHARES = (0.3, 0.24, 0.16, 0.04, 0.09, 0.07, 0.06, 0.04)
+
+
+@dataclass(frozen=True)
+class Figure:
+    avatar: Avatar
+    mesh: Mesh
+    head_centre: np.ndarray
+    head_size: float  # from the top of the hair to the chin
+
+
+def cloth_colour(rng: np.random.Generator) -> np.ndarray:
+    """Mostly dark and dull, as coats in a street are."""
+    value = rng.uniform(0.04, 0.25) if rng.random() < 0.45 else rng.uniform(0.2, 0.95)
+    return np.array(colorsys.hsv_to_rgb(rng.random(), rng.beta(0.7, 1.4), value))
+
+
+def _paint(mesh: Mesh, where: np.ndarray, colour: np.ndarray) -> None:
+    share = where.astype(np.float32)[:, None]
+    mesh.gain = mesh.gain * (1 - share)
+    mesh.paint = mesh.paint * (1 - share) + share * colour
+
+
+def _pattern(rng: np.random.Generator, points: np.ndarray) -> np.ndarray:
+    """Smooth blotches, from -1 to 1, that stand in for folds and prints."""
+    waves = rng.normal(0, rng.uniform(10, 45), (3, 4)).astype(np.float32)
+    return np.sin(points @ waves + np.float32(rng.uniform(0, 6))).mean(axis=1)
+
+
+def _clothe(rng: np.random.Generator, avatar: Avatar, body: Mesh, skin: np.ndarray) -> list[Mesh]:
+    x, y, z = body.points.T
+    joints, neck = avatar.joints, avatar.joints["Neck"]
+    waist = joints["Hips"][1] + rng.uniform(-0.15, 0.06)
+    wrist = joints["LeftHand"][0]
+    neckline = neck[1] + rng.uniform(-0.03, 0.05) - (z > neck[2]) * (abs(x) < 0.06) * rng.uniform(0, 0.08)
+    torso = (
+        (y > waist) & (body.weight_of("Head") < 0.3) & ((y < neckline) | (abs(x) > 0.08)) & (abs(x) < wrist)
+    )
+    top = cloth_colour(rng)
+    folds = 1 + rng.uniform(0.1, 0.7) * _pattern(rng, body.points)[:, None]
+    if rng.random() < 0.8:
+        _paint(body, torso, top * folds)
+        if rng.random() < 0.25:
+            _paint(body, torso & (_pattern(rng, body.points) > rng.uniform(0, 0.5)), cloth_colour(rng))
+        if rng.random() < 0.25:
+            _paint(body, torso & (abs(x) < rng.uniform(0.02, 0.08)) & (z > neck[2]), cloth_colour(rng))
+        if rng.random() < 0.25:
+            _paint(body, abs(x) > rng.uniform(0.2, 0.45), skin)
+    if rng.random() < 0.8:
+        _paint(body, (y <= waist) & (y > 0.1), cloth_colour(rng) * folds)
+    padding = rng.uniform(0, 0.035) * (torso * np.clip((neck[1] + 0.03 - y) * 15, 0, 1) + 0.5 * (y <= waist))
+    body.points = body.points + body.normals * padding[:, None]
+    props = []
+    if rng.random() < 0.35:  # a collar or a scarf
+        radii = np.array([0.085, 0.05, 0.09]) * rng.uniform(0.85, 1.25, 3)
+        colour = top if rng.random() < 0.6 else cloth_colour(rng)
+        props.append(shell(rng, "Spine1", neck + np.array([0, 0.02, 0.005]), radii, colour))
+    if rng.random() < 0.2:  # a hood that is down
+        props.append(
+            shell(rng, "Spine1", neck + np.array([0, 0, -0.08]), [0.12, 0.08, 0.07], top, rough=0.05)
+        )
+    if rng.random() < 0.2:  # a rucksack
+        radii = np.array([0.15, 0.21, 0.1]) * rng.uniform(0.7, 1.2, 3)
+        props.append(shell(rng, "Spine1", neck + np.array([0, -0.27, -0.17]), radii, cloth_colour(rng)))
+    if rng.random() < 0.3:  # a bag
+        centre = [rng.choice([-0.26, 0.26]), rng.uniform(0.55, 1.1), rng.uniform(-0.1, 0.1)]
+        props.append(shell(rng, "Hips", centre, rng.uniform(0.06, 0.18, 3), cloth_colour(rng), rough=0.05))
+    if rng.random() < 0.2:  # a long coat or a skirt
+        hem = np.full(len(AROUND), -rng.uniform(0.15, 0.5))
+        props.append(shell(rng, "Hips", joints["Hips"] - [0, 0.08, 0], [0.23, 0.3, 0.19], top, hem))
+    return props
+
+
+def _hair(rng: np.random.Generator, skull: np.ndarray, radii: np.ndarray, colour: np.ndarray) -> list[Mesh]:
+    fringe = rng.uniform(0.005, 0.07)
+    if rng.random() < 0.5:
+        sides, nape = rng.uniform(-0.03, 0.02), rng.uniform(-0.11, -0.05)
+        hem = hem_line({0: fringe, 40: fringe, 70: sides, 100: sides, 135: nape, 180: nape})
+    else:
+        length, parting = -rng.uniform(0.09, 0.3), int(rng.integers(32, 65))
+        hem = hem_line({0: fringe, parting - 15: fringe * 0.7, parting + 15: length * 0.8, 180: length})
+    hem = hem + rng.normal(0, 0.012) * np.sin(np.radians(AROUND) * 2) + rng.normal(0, 0.004, len(AROUND))
+    hair = [shell(rng, "Head", skull, radii * rng.uniform(1.03, 1.16), colour, hem, rng.uniform(0.015, 0.05))]
+    if rng.random() < 0.2:  # a bun or a pony tail
+        length = rng.uniform(0.035, 0.11)
+        centre = skull + np.array([0, rng.uniform(0, 0.1) - length, -radii[2] - 0.015])
+        hair.append(shell(rng, "Head", centre, [0.04, length, 0.04], colour, rough=0.05))
+    return hair
+
+
+def _headwear(rng: np.random.Generator, skull: np.ndarray, radii: np.ndarray) -> list[Mesh]:
+    colour, kind = cloth_colour(rng), rng.choice(["hood", "beanie", "cap", "hat"], p=[0.3, 0.33, 0.27, 0.1])
+    if kind == "hood":
+        opening = int(rng.integers(35, 60))
+        hem = hem_line({0: rng.uniform(0.03, 0.07), opening - 12: 0.03, opening + 12: -0.17, 180: -0.19})
+        return [shell(rng, "Head", skull, radii * rng.uniform(1.17, 1.33), colour, hem)]
+    hem = hem_line({0: rng.uniform(0.02, 0.05), 180: rng.uniform(-0.07, 0.01)})
+    crown = shell(rng, "Head", skull, radii * rng.uniform(1.14, 1.24), colour, hem)
+    if kind == "beanie":
+        return [crown]
+    ahead, brim = (0.095, [0.075, 0.012, 0.085]) if kind == "cap" else (0, [0.14, 0.012, 0.16])
+    return [crown, shell(rng, "Head", skull + np.array([0, 0.04, ahead]), brim, colour)]
+
+
+def dress(avatar: Avatar, rng: np.random.Generator) -> Figure:
+    body = replace(avatar.body)
+    columns, rows = body.texels.astype(int).T
+    texel = avatar.texture[rows, columns]
+    x, y, z = (body.points - avatar.eyes).T
+    head = body.weight_of("Head") > 0.5
+    cheeks = head & (abs(x) > 0.025) & (abs(x) < 0.05) & (abs(y + 0.03) < 0.012) & (z > -0.02)
+    complexion = (
+        rng.uniform(0.8, 1.12) * rng.normal(1, 0.03, 3) * [rng.uniform(1, 1.2), rng.uniform(1, 1.06), 1]
+    )
+    skin = np.median(texel[cheeks], axis=0)
+    scalp = (y > -0.13) & (abs(x) < 0.13) & ((y > 0.035) | (z < -0.035))
+    own_hair = scalp * np.clip((0.75 - texel[:, 2] / skin[2]) * 4, 0, 1)
+    skin = skin * complexion
+    body.gain = body.gain * complexion
+    parts = _clothe(rng, avatar, body, skin)
+
+    colour = HAIR_COLOURS[rng.choice(len(HAIR_COLOURS), p=HAIR_SHARES)] / 255 * rng.uniform(0.75, 1.25)
+    _paint(body, own_hair, colour * rng.normal(1, 0.15, (len(x), 1)))
+    low, high = body.points[head & (y > 0.02)].min(axis=0), body.points[head & (y > 0.02)].max(axis=0)
+    skull = np.array([0, avatar.eyes[1] + 0.015, (low[2] + high[2]) / 2])
+    radii = (high - skull) * 1.04
+    style = rng.random()
+    crown = head & ((y > 0.08) | ((z < -0.11) & (y > -0.04)))  # painted where it may show through a shell
+    if rng.random() < 0.15:
+        parts += _headwear(rng, skull, radii * 0.95)
+        _paint(body, crown, colour)
+    elif avatar.wig and style < 0.55:
+        parts.append(replace(avatar.wig, gain=avatar.wig.gain * 0.3, paint=avatar.wig.paint + colour * 0.8))
+    elif avatar.wig or style < 0.45:
+        parts += _hair(rng, skull, radii, colour)
+        _paint(body, crown, colour)
+    elif style < 0.55:  # bald on top, or all over
+        _paint(body, scalp & (y > rng.uniform(-0.1, 0.06)), skin)
+    if rng.random() < 0.05:
+        parts += _headwear(rng, skull, radii)
+    if "_M_" in avatar.name and rng.random() < 0.2:  # a beard
+        _paint(body, (head & (y < -0.052 + abs(x) * 0.4) & (z > -0.07)) * rng.uniform(0.3, 0.9), colour)
+    if rng.random() < 0.18:  # glasses
+        _paint(body, (head & (abs(y) < 0.016) & (z > -0.03)) * rng.uniform(0.25, 0.95), np.full(3, 0.06))
+    if rng.random() < 0.03:  # a face mask
+        _paint(body, head & (y < -0.022) & (z > -0.05), np.array([0.9, 0.85, 0.75]) * rng.uniform(0.1, 1))
+
+    mesh = join([body, *parts])
+    centre = np.array([0, avatar.eyes[1] + 0.005, avatar.eyes[2] - 0.06], np.float32)
+    shape = rng.normal(1, [0.05, 0.03, 0.04]).astype(np.float32)
+    mesh.points += mesh.weight_of("Head")[:, None] * (mesh.points - centre) * (shape - 1)
+    return Figure(avatar, mesh, centre, float((high[1] - avatar.eyes[1] + 0.125) * shape[1]))
