@@ -1,0 +1,51 @@
+"""What a person looks like: enough to tell two people apart, and a person from a picture of one."""
+
+import cv2
+import numpy as np
+
+from crowdgaze.crops import cut
+
+STRIPES = 8  # from the top of the head to the knees
+PORTRAIT = 16
+
+
+def colours(image: np.ndarray, heads: np.ndarray) -> np.ndarray:
+    """For each head, the brightness and tint of stripes down the middle of its body."""
+    result = np.empty((len(heads), STRIPES, 3), np.float32)
+    for row, (x, y, size) in enumerate(heads.tolist()):
+        column = cut(image, x, y + 2 * size, size * 5 / (2 * STRIPES), 3, 2 * STRIPES)
+        result[row] = cv2.resize(column, (1, STRIPES), interpolation=cv2.INTER_AREA)[:, 0]
+    # Roots spread out the dark colours that most coats have. Tint outlasts a change of light.
+    roots = np.sqrt(result / 255)
+    brightness = roots.mean(axis=2, keepdims=True)
+    return (brightness + 3 * (roots - brightness)).reshape(len(heads), STRIPES * 3)
+
+
+def unlikeness(these: np.ndarray, those: np.ndarray) -> np.ndarray:
+    return abs(these[:, None] - those).mean(axis=2)
+
+
+def portrait(image: np.ndarray, x: float, y: float, size: float) -> np.ndarray:
+    """The fine detail around a head, which light and shadow change little."""
+    grey = cv2.cvtColor(
+        cut(image, x, y + 0.15 * size, 1.5 * size / PORTRAIT, PORTRAIT, PORTRAIT), cv2.COLOR_BGR2GRAY
+    )
+    return cv2.GaussianBlur(np.log(grey.astype(np.float32) + 20), (3, 3), 0)
+
+
+def movement(before: np.ndarray, now: np.ndarray) -> float:
+    """How far the outline in two portraits of one place has shifted, in head heights.
+
+    Noise and a change of light do not shift an outline, so they count for little.
+    """
+    both = (before + now) / 2
+    down, across = np.gradient(both)
+    causes = np.column_stack([across.ravel(), down.ravel(), both.ravel() - both.mean(), np.ones(both.size)])
+    change = (now - before).ravel()
+    normal = causes.T @ causes + 1e-3 * np.eye(4)
+    effects = np.linalg.solve(normal, causes.T @ change)
+    shift = causes[:, :2] @ effects[:2]
+    unexplained = change - causes @ effects
+    if shift @ shift < 0.4 * (unexplained @ unexplained):
+        return 0.0
+    return float(np.hypot(*effects[:2])) * 1.5 / PORTRAIT

@@ -1,0 +1,81 @@
+"""Finds a frame's heads: at the places where tracks expect them, and by searching the foreground."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from crowdgaze.vision.foreground import Foreground
+from crowdgaze.vision.geometry import BUST_BOX, HEAD_BOX, best_apart, boxes_around, separation
+from crowdgaze.vision.hog import HogModel
+from crowdgaze.vision.search import Search
+from crowdgaze.vision.verifier import Verifier
+
+WEIGHTS = Path(__file__).parents[1] / "assets" / "detector"
+SEARCH_SECONDS = 0.15  # between searches: tracks follow their own heads meanwhile
+CANDIDATES = 14  # verified in one search, and one more for each person in view
+SMALLEST_HEAD = 5.5
+LEAST_CHANCE = 0.15
+SAME_HEAD = 0.6  # head heights
+
+
+@dataclass(frozen=True)
+class Detections:
+    heads: np.ndarray  # rows (x, y, size)
+    chance: np.ndarray
+    foreground: np.ndarray  # the share of the head and chest that differs from the background
+
+
+class Detector:
+    def __init__(self, weights: Path, height: int) -> None:
+        self._verifier = Verifier(weights / "verifier.onnx")
+        self.search = Search(HogModel.load(weights / "hog.npy"), height)
+        self._searched = -np.inf
+
+    def search_due(self, seconds: float) -> bool:
+        return seconds - self._searched >= SEARCH_SECONDS
+
+    def follow(self, image: np.ndarray, expected: np.ndarray) -> np.ndarray:
+        """Rows (x, y, size, chance) for the heads at or near the expected ones."""
+        return self._verify(image, expected, retry_above=0.01)
+
+    def propose(
+        self, image: np.ndarray, seconds: float, foreground: Foreground, known: np.ndarray
+    ) -> np.ndarray:
+        """HOG's best guesses at heads in the foreground, other than the `known`."""
+        self._searched = seconds
+        known = known[known[:, 3] > 0.5]
+        guesses = self.search.candidates(image, foreground.blobs(), len(known))
+        if not len(guesses):
+            return guesses[:, :3]
+        head, bust = (foreground.share(boxes_around(guesses, box)) for box in (HEAD_BOX, BUST_BOX))
+        guesses[:, 3] += 0.5 * np.minimum(head, 0.6)
+        guesses = guesses[(bust > 0.02) & (separation(guesses, known) > SAME_HEAD).all(axis=1)]
+        most = CANDIDATES + len(known)
+        guesses = guesses[np.argsort(-guesses[:, 3], kind="stable")[: 8 * most]]
+        alike = abs(np.log(guesses[:, 2:3] / guesses[:, 2])) < 0.5
+        return best_apart(guesses, (separation(guesses, guesses) < 0.75) & alike, most)[:, :3]
+
+    def confirm(self, image: np.ndarray, guesses: np.ndarray) -> np.ndarray:
+        return self._verify(image, guesses, retry_above=0.1)
+
+    def _verify(self, image: np.ndarray, guesses: np.ndarray, retry_above: float) -> np.ndarray:
+        found = self._verifier.check(image, guesses)
+        if len(found):
+            # The network is surest of a head that is well framed, so a large correction is checked again.
+            again = (abs(found[:, :3] - guesses).max(axis=1) > 0.2 * guesses[:, 2]) & (
+                found[:, 3] > retry_above
+            )
+            found[again] = self._verifier.check(image, found[again, :3])
+        return found
+
+
+def distinct(found: np.ndarray, foreground: Foreground, width: int, height: int) -> Detections:
+    """One detection for each head in the frame."""
+    x, y, size, chance = found.T
+    found = found[
+        (chance > LEAST_CHANCE) & (size > SMALLEST_HEAD) & (x > 0) & (y > 0) & (x < width) & (y < height)
+    ]
+    found = found[np.argsort(-found[:, 3], kind="stable")]
+    found = best_apart(found, separation(found, found) < SAME_HEAD, len(found))
+    return Detections(found[:, :3], found[:, 3], foreground.share(boxes_around(found, BUST_BOX)))

@@ -1,0 +1,34 @@
+"""Boxes around heads. A head is a row that starts (x, y, size); a box is (left, top, right, bottom)."""
+
+import numpy as np
+
+# Left, top, right and bottom, in head heights from the head's centre.
+HEAD_BOX = (-0.4, -0.5, 0.4, 0.5)
+BUST_BOX = (-0.8, -0.5, 0.8, 2.5)
+BODY_BOX = (-1.3, -0.8, 1.3, 6.8)
+
+
+def boxes_around(heads: np.ndarray, extent: tuple[float, float, float, float]) -> np.ndarray:
+    return heads[:, [0, 1, 0, 1]] + heads[:, 2:3] * extent
+
+
+def within(heads: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Whether each head's centre (rows) lies in each box (columns)."""
+    centres = heads[:, None, :2]
+    return ((centres > boxes[:, :2]) & (centres < boxes[:, 2:])).all(axis=2)
+
+
+def separation(heads: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The distance between each pair, in heights of the larger head."""
+    distance = np.hypot(heads[:, :1] - others[:, 0], heads[:, 1:2] - others[:, 1])
+    return distance / np.maximum(heads[:, 2:3], others[:, 2])
+
+
+def best_apart(heads: np.ndarray, clash: np.ndarray, most: int) -> np.ndarray:
+    """Takes heads in order, passing over each that clashes with one already taken."""
+    taken: list[int] = []
+    free = np.ones(len(heads), bool)
+    while len(taken) < most and free.any():
+        taken.append(int(free.argmax()))
+        free &= ~clash[taken[-1]]
+    return heads[taken]

@@ -1,0 +1,50 @@
+"""The training loop of both networks."""
+
+import sys
+import time
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+MOMENTUM = 0.9
+WEIGHT_DECAY = 0.03
+
+
+def _orthogonalise(update: Tensor) -> Tensor:
+    """Muon's Newton-Schulz iteration. torch's own is in bfloat16, which most CPUs only emulate."""
+    matrix = update.reshape(len(update), -1)
+    matrix = matrix / (matrix.norm() + 1e-7)
+    for _ in range(4):
+        gram = matrix @ matrix.T
+        matrix = 3.4445 * matrix + (2.0315 * gram @ gram - 4.775 * gram) @ matrix
+    return matrix.reshape(update.shape)
+
+
+def fit(network: nn.Sequential, batch_loss: Callable[[], Tensor], steps: int, rate: float) -> None:
+    """Muon on the hidden weights, which gets far in few steps, and Adam on the rest."""
+    network.train()
+    hidden = [weight for weight in network[:-1].parameters() if weight.ndim > 1]
+    rest = [weight for weight in network.parameters() if all(weight is not other for other in hidden)]
+    velocities = [torch.zeros_like(weight) for weight in hidden]
+    adam = torch.optim.Adam(rest)
+    recent, began = 0.0, time.process_time()
+    for step in range(1, steps + 1):
+        pace = min(step / 50, 1, (1.01 - step / steps) / 0.75)
+        adam.param_groups[0]["lr"] = pace * rate / 4
+        network.zero_grad()
+        loss = batch_loss()
+        loss.backward()
+        adam.step()
+        with torch.no_grad():
+            for weight, velocity in zip(hidden, velocities, strict=True):
+                assert weight.grad is not None
+                velocity.lerp_(weight.grad, 1 - MOMENTUM)
+                weight.mul_(1 - pace * rate * WEIGHT_DECAY)
+                weight.sub_(_orthogonalise(weight.grad.lerp(velocity, MOMENTUM)), alpha=pace * rate)
+        recent += loss.item()
+        if step % 250 == 0:
+            spent = time.process_time() - began
+            print(f"step {step}/{steps}: loss {recent / 250:.4f}, {spent:.0f} s", file=sys.stderr, flush=True)
+            recent = 0
+    network.eval()

@@ -1,0 +1,48 @@
+"""Fits the shipped templates and SVM on the frozen embedding, with the code that `export-model` uses."""
+
+from pathlib import Path
+
+import numpy as np
+
+from crowdgaze_export.examples import Examples
+from crowdgaze_export.recipes.head_samples import RealHeads, class_shares, seen_crop, sprite_patch
+from crowdgaze_export.saving import save_model
+from crowdgaze_export.shipped_examples import save_examples
+from crowdgaze_export.training import train
+
+RENDERED, REAL, CALIBRATING, SHIPPED = 12_000, 6_000, 4_000, 4_000
+
+
+def _real_examples(rng: np.random.Generator, heads: RealHeads, count: int) -> Examples:
+    labelled = np.flatnonzero(~np.isnan(heads.angles))
+    chosen = rng.choice(labelled, count, p=class_shares(heads.angles[labelled], evenness=1))
+    crops = np.stack([seen_crop(rng, heads.patches[index], 1.3 * heads.sizes[index]) for index in chosen])
+    angles = heads.angles[chosen]
+    crops[::2], angles[::2] = crops[::2, :, ::-1], -angles[::2] % 360
+    return Examples(crops, angles, np.unique(heads.photos, return_inverse=True)[1][chosen])
+
+
+def build_pose_model(
+    embedding: bytes,
+    rendered: dict[str, np.ndarray],
+    real: RealHeads,
+    unseen: RealHeads,
+    backdrops: list[np.ndarray],
+    folder: Path,
+    examples_file: Path,
+    seed: int,
+) -> None:
+    rng = np.random.default_rng(seed)
+    drawn = rng.choice(len(rendered["angles"]), RENDERED)
+    crops = [seen_crop(rng, sprite_patch(rng, rendered["sprites"], index, backdrops)) for index in drawn]
+    avatars = np.unique(rendered["avatars"], return_inverse=True)[1]
+    photographed = _real_examples(rng, real, REAL)
+    order = rng.permutation(RENDERED + REAL)
+    columns = (
+        np.concatenate([crops, photographed.crops])[order],
+        np.concatenate([rendered["angles"][drawn], photographed.angles])[order],
+        np.concatenate([avatars[drawn], photographed.groups + avatars.max() + 1])[order],
+    )
+    examples = Examples(*columns)
+    save_model(train(examples, embedding, _real_examples(rng, unseen, CALIBRATING)), examples, folder)
+    save_examples(Examples(*(column[:SHIPPED] for column in columns)), examples_file)

@@ -1,0 +1,51 @@
+"""Renders the avatars once, as cut-outs that training then lays over backgrounds."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from crowdgaze_export.render.avatar import avatar_files, load_avatar
+from crowdgaze_export.render.posture import random_posture
+from crowdgaze_export.render.raster import draw_figure, random_light
+from crowdgaze_export.render.wardrobe import dress
+
+PATCH, PATCH_HEAD = 52, 30  # a square around a head, and the head's size in it
+BODY = (84, 152)
+BODY_HEAD = (42, 15, 18)
+
+
+def _elevation(rng: np.random.Generator) -> float:
+    return rng.uniform(-8, 28) if rng.random() < 0.8 else rng.uniform(28, 55)
+
+
+def head_sprites(data: Path, count: int, seed: int, kept_out: bool = False) -> dict[str, np.ndarray]:
+    """`sprites`, with the `angles` and the names of the `avatars` that they show."""
+    rng = np.random.default_rng(seed)
+    avatars = [load_avatar(file) for file in avatar_files(data / "avatars", kept_out)]
+    sprites, angles, names = np.empty((count, PATCH, PATCH, 4), np.uint8), np.empty(count), []
+    for index in range(count):
+        if index % 8 == 0:
+            figure = dress(avatars[index // 8 % len(avatars)], rng)
+            figure = replace(figure, mesh=figure.mesh.above(1.15))
+        posture = random_posture(rng)
+        head = (PATCH / 2, PATCH / 2, PATCH_HEAD)
+        sprites[index] = draw_figure(
+            figure, posture, random_light(rng), _elevation(rng), head, (PATCH, PATCH)
+        )
+        angles[index] = posture.head
+        names.append(figure.avatar.name)
+    return {"sprites": sprites, "angles": angles, "avatars": np.array(names)}
+
+
+def body_sprites(data: Path, count: int, seed: int) -> np.ndarray:
+    rng = np.random.default_rng(seed)
+    avatars = [load_avatar(file) for file in avatar_files(data / "avatars", kept_out=False)]
+    sprites = np.empty((count, BODY[1], BODY[0], 4), np.uint8)
+    for index in range(count):
+        if index % 4 == 0:
+            figure = dress(avatars[index // 4 % len(avatars)], rng)
+        sprites[index] = draw_figure(
+            figure, random_posture(rng), random_light(rng), _elevation(rng), BODY_HEAD, BODY
+        )
+    return sprites
