@@ -12,18 +12,19 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
+from crowdgaze.attention.site import read_site
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.settings import Polygon, Section, brief, suggestion
 from crowdgaze.sources import LOOP_PREFIX, is_camera_name
 
 if TYPE_CHECKING:
-    from crowdgaze.attention.targets import Target, View
     from crowdgaze.sources.picamera_settings import CameraSettings
     from crowdgaze.upload.settings import UploadSettings
 
 SYSTEM_CONFIG = Path("/etc/crowdgaze/crowdgaze.yaml")
 SYSTEM_LOG = Path("/var/lib/crowdgaze/poses.db")
 SYSTEM_MODEL = Path("/var/lib/crowdgaze/model")
+DEFAULT_DISK_SHARE = 0.25
 MAX_BYTES = 256 * 1024
 KEYS = ("source", "fps", "model", "timezone", "log", "masks", "camera", "view", "targets", "upload")
 
@@ -49,19 +50,7 @@ class Config:
     def path(self) -> Path | None:
         return self.root.file
 
-    # These are imported on use, so that a service with no targets or upload does not pay for them.
-
-    @cached_property
-    def targets(self) -> "tuple[Target, ...]":
-        from crowdgaze.attention.targets import parse_targets
-
-        return parse_targets(self.root.values.get("targets"))
-
-    @cached_property
-    def view(self) -> "View":
-        from crowdgaze.attention.targets import parse_view
-
-        return parse_view(self.root.values.get("view"))
+    # These are imported on use, so that a service with no Pi camera or upload does not pay for them.
 
     @cached_property
     def camera(self) -> "CameraSettings":
@@ -148,12 +137,13 @@ def parse_config(content: bytes, file: Path | None = None) -> Config:
         timezone=_timezone(root),
         log=LogSettings(
             path=log.path("path") or (SYSTEM_LOG if installed else Path("poses.db")),
-            disk_share=log.number("disk_share", 0.25, low=1e-9, high=0.95),
+            disk_share=log.number("disk_share", DEFAULT_DISK_SHARE, low=1e-9, high=0.95),
             max_age_days=log.number("max_age_days", low=1e-6, high=36500),
         ),
         masks=root.polygons("masks"),
     )
-    for key in ("targets", "view", "camera", "upload"):
+    read_site(root)
+    for key in ("camera", "upload"):
         if key in root:
             try:
                 getattr(config, key)

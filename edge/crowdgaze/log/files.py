@@ -45,8 +45,7 @@ def create(path: Path) -> None:
                 BEGIN; PRAGMA application_id = {int.from_bytes(APPLICATION_ID)};
                 PRAGMA user_version = {FORMAT_VERSION}; {SCHEMA} COMMIT;"""
             )
-        for suffix in SQLITE_SIDECARS:  # those of a deleted log would be replayed into this one
-            sidecar(path, suffix).unlink(missing_ok=True)
+        remove_sqlite_sidecars(path)
         draft.replace(path.resolve())
     finally:
         draft.unlink(missing_ok=True)
@@ -55,6 +54,12 @@ def create(path: Path) -> None:
         os.fsync(folder)
     finally:
         os.close(folder)
+
+
+def remove_sqlite_sidecars(path: Path) -> None:
+    """Those left by a log that has gone would be replayed into the next one at that path."""
+    for suffix in SQLITE_SIDECARS:
+        sidecar(path, suffix).unlink(missing_ok=True)
 
 
 def set_aside(path: Path) -> Path:

@@ -18,11 +18,11 @@ SPAN_QUERY = """SELECT span.id, run.id, start_ms, elapsed_ms, length_ms, frames,
     WHERE state != 'replaced'"""
 POSE_COLUMNS = ("seq", "ms", "frame", "track", "x", "y", "size", "frame_angle", "angle", "confidence")
 # Parsing a column's text in numpy is twice as fast as making a Python object of every value.
-POSE_QUERY = f"SELECT {', '.join(f'group_concat({name})' for name in POSE_COLUMNS)} FROM pose WHERE seq >= ? AND seq < ?"
+POSE_TEXTS = ", ".join(f"group_concat({name})" for name in POSE_COLUMNS)
 
 
 class LogReader:
-    """For one thread. With `writable`, its connection may hold short transactions, even while the service runs."""
+    """For one thread. With `writable` it may make short transactions, even while the service runs."""
 
     def __init__(self, path: Path, *, writable: bool = False) -> None:
         self.path = path
@@ -42,7 +42,7 @@ class LogReader:
             return self.connection.execute(sql, parameters).fetchall()
 
     def revision(self) -> int:
-        """Grows with each commit. Read it before `runs` and `spans`, and pass it to them next time."""
+        """Grows with each commit. Read it before `runs`, and pass it to that next time."""
         return self.query("SELECT revision FROM log")[0][0]
 
     def runs(self, *, changed_after: int = -1) -> list[Run]:
@@ -59,10 +59,10 @@ class LogReader:
         until_ms: int | None = None,
         *,
         run: str | None = None,
-        changed_after: int = -1,
+        from_id: int = 0,
     ) -> Iterator[Span]:
         """Those that touch the period, in the order logged, expired ones included."""
-        rows = self._span_rows(since_ms, until_ms, run, 0, f"span.revision > {changed_after:d}")
+        rows = self._span_rows(since_ms, until_ms, run, from_id, "1")
         return (self._span(row) for row in rows)
 
     def last_span(self) -> Span | None:
@@ -173,7 +173,7 @@ class LogReader:
             )
 
     def _read_columns(self, first: int, end: int) -> dict[str, np.ndarray]:
-        texts = self.query(POSE_QUERY, first, end)[0]
+        texts = self.query(f"SELECT {POSE_TEXTS} FROM pose WHERE seq >= ? AND seq < ?", first, end)[0]
         try:
             table = np.array([np.fromstring(text or "", np.int64, sep=",") for text in texts])
         except ValueError:

@@ -17,6 +17,7 @@ from crowdgaze.log.database import DamagedLogError, LogError, next_revision, tra
 from crowdgaze.log.reader import LogReader
 from crowdgaze.log.records import Run, RunState
 
+COMMIT_SECONDS = 0.8  # with the pipeline's 0.6 s of hindsight, a crash loses under 2 s
 SPAN_MS = 300_000
 SPAN_POSES = 10_000
 POSE_INTERVAL_MS = 200
@@ -72,9 +73,13 @@ class LogWriter:
         except OSError as error:
             raise LogError(f"cannot write the log {path}: {error.strerror}") from None
         try:
-            self.reopen()
+            try:
+                self._open()
+            except DamagedLogError as damage:
+                self._set_aside(damage)
+                self._open()
         except BaseException:
-            os.close(self._lock)
+            self._release()
             raise
 
     def __enter__(self) -> Self:
@@ -83,26 +88,12 @@ class LogWriter:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def reopen(self, damage: DamagedLogError | None = None) -> None:
-        """Opens whatever is at the path now, with no run begun. A damaged log is set aside."""
-        try:
-            if damage is None:
-                try:
-                    return self._open()
-                except DamagedLogError as error:
-                    damage = error
-            # Renaming first keeps SQLite from deleting the -wal file as it closes.
-            aside = files.set_aside(self.path)
-            logger.warning("%s: it is kept as %s, and a new log begins", damage, aside)
-            self._open()
-        except OSError as error:
-            raise LogError(f"cannot write the log {self.path}: {error.strerror}") from None
-
     def _open(self) -> None:
-        if hasattr(self, "reader"):
-            self.reader.close()
         if files.is_vacant(self.path):
-            files.create(self.path)
+            try:
+                files.create(self.path)
+            except OSError as error:
+                raise LogError(f"cannot write the log {self.path}: {error.strerror}") from None
         self.reader = LogReader(self.path, writable=True)
         status = self.path.stat()
         self._inode = status.st_ino
@@ -110,10 +101,12 @@ class LogWriter:
         if status.st_size <= CHECKED_BYTES and query("PRAGMA quick_check(1)") != [("ok",)]:
             raise DamagedLogError(f"the log {self.path} is damaged")
         query("PRAGMA journal_mode = WAL")
+        query("PRAGMA secure_delete = ON")  # expired poses must not linger in free pages
         query(f"PRAGMA journal_size_limit = {2**21}")
         # Spans and runs are never deleted, so the newest of each knows every id that was given.
         newest = query("SELECT id, first_seq + poses - 1, last_track FROM span ORDER BY id DESC LIMIT 1")
-        self._last_span, self._last_seq, self._last_track = newest[0] if newest else (0, 0, 0)
+        ids: tuple[int, int, int] = newest[0] if newest else (0, 0, 0)
+        self.last_span, self._last_seq, self._last_track = ids
         self._last_run = query("SELECT coalesce(max(number), 0) FROM run")[0][0]
         self._run: OpenRun | None = None
         self._span: OpenSpan | None = None
@@ -121,7 +114,8 @@ class LogWriter:
         self._changed_spans: dict[int, OpenSpan] = {}
         self._rows: list[np.ndarray] = []
         self.waiting = 0  # poses not yet committed
-        self.written = 0
+        self.written = self.tracks = 0
+        self.lost_frames = 0  # those that came while too much was waiting for the disk
         self._refused = False
 
     def was_swapped(self) -> bool:
@@ -156,16 +150,14 @@ class LogWriter:
         self._changed_runs[self._last_run] = self._run
         return run
 
-    def add(self, sighting: Sighting) -> Heads | None:
-        """Takes one frame, with or without heads, and returns those heads under the log's track numbers.
-
-        None means that the frame is lost, as too much is waiting for the disk.
-        """
+    def add(self, sighting: Sighting) -> Heads:
+        """Takes one frame, with or without heads, and returns those heads under the log's track numbers."""
         run = self._run
         assert run is not None
         if self.waiting + len(self._changed_spans) > MAX_WAITING and self._refused:
             self.pause()
-            return None
+            self.lost_frames += 1
+            return replace(sighting.heads, track=sighting.heads.track + run.track_base)
         elapsed_ms = round(sighting.seconds * 1000)
         span = self._span_for(run, sighting.index, elapsed_ms)
         span.frames += 1
@@ -182,7 +174,9 @@ class LogWriter:
             span.poses += len(due)
             self._last_seq += len(due)
             self.waiting += len(due)
-            self._last_track = span.last_track = max(self._last_track, int(due.track.max()))
+            span.last_track = max(self._last_track, int(due.track.max()))
+            self.tracks += span.last_track - self._last_track
+            self._last_track = span.last_track
         return heads
 
     def pause(self, seconds: float | None = None) -> None:
@@ -192,22 +186,32 @@ class LogWriter:
             self._changed_spans[self._span.id] = self._span
         self._span = None
 
-    def set_clock(self, start_ms: int, synced: bool) -> None:
-        """The clock has stepped or been set. Later frames are timed as if the run began at `start_ms`."""
+    def set_clock(self, boot_ms: int, synced: bool) -> None:
+        """The clock has stepped or been set. Later frames are timed as if this boot began at `boot_ms`."""
         if self._run:
-            self._run.start_ms, self._run.synced = start_ms, synced
+            self._run.start_ms, self._run.synced = boot_ms + (self._run.uptime_ms or 0), synced
 
-    def correct_times(self, boot: str, boot_ms: int) -> None:
-        """Gives that boot's unsynced poses their true times, now that it is known to date from `boot_ms`."""
+    def clock_last_seen(self, boot: str) -> tuple[int, bool] | None:
+        """If the newest span is of that boot: when it took the boot to have begun, and if it was synced."""
+        rows = self.reader.query(
+            """SELECT start_ms - elapsed_ms - uptime_ms, synced FROM span JOIN run ON run.number = span.run
+            WHERE span.id = ? AND boot = ?""",
+            self.last_span,
+            boot,
+        )
+        return (rows[0][0], bool(rows[0][1])) if rows else None
+
+    def correct_times(self, boot: str, boot_ms: int, after_span: int) -> None:
+        """That boot began at `boot_ms`: retimes its unsynced spans, and any after `after_span`."""
         self.commit()
         connection = self.reader.connection
         with transaction(self.path, connection):
             connection.execute(
                 """UPDATE span SET start_ms = ? + uptime_ms + elapsed_ms, synced = 1, revision = ?
-                FROM run WHERE run.number = span.run AND boot = ? AND NOT synced""",
-                (boot_ms, next_revision(connection), boot),
+                FROM run WHERE run.number = span.run AND boot = ? AND (NOT synced OR span.id > ?)""",
+                (boot_ms, next_revision(connection), boot, after_span),
             )
-        if self._run and self._span and not self._span.synced:
+        if self._run and self._span and (not self._span.synced or self._span.id > after_span):
             self._span.start_ms = boot_ms + (self._run.uptime_ms or 0) + self._span.elapsed_ms
             self._span.synced = True
 
@@ -217,32 +221,6 @@ class LogWriter:
             self._run.run = replace(self._run.run, state=state)
             self._changed_runs[self._run.number] = self._run
         self._run = None
-
-    def earlier_run(self, fingerprint: str) -> Run | None:
-        """The run that read this recording to its end, if there is one."""
-        sql = "SELECT id FROM run WHERE fingerprint = ? AND state IN (?, ?)"
-        rows = self.reader.query(sql, fingerprint, RunState.FINISHED, RunState.BROKEN)
-        return self.reader.run(rows[0][0]) if rows else None
-
-    def discard_cut_runs(self, fingerprint: str) -> bool:
-        """Deletes the poses of any run over this recording that was cut short."""
-        connection = self.reader.connection
-        cut = self.reader.query(
-            "SELECT number FROM run WHERE fingerprint = ? AND state = 'open'", fingerprint
-        )
-        for (number,) in cut:
-            with transaction(self.path, connection):
-                connection.execute(
-                    """DELETE FROM pose WHERE seq >= (SELECT min(first_seq) FROM span WHERE run = ?1)
-                    AND seq < (SELECT max(first_seq + poses) FROM span WHERE run = ?1)""",
-                    (number,),
-                )
-                connection.execute("UPDATE span SET expired = 1 WHERE run = ?", (number,))
-                connection.execute(
-                    "UPDATE run SET state = ?, revision = ? WHERE number = ?",
-                    (RunState.REPLACED, next_revision(connection), number),
-                )
-        return bool(cut)
 
     def commit(self) -> None:
         """Raises LogError if the disk refuses. What was waiting then waits for the next commit."""
@@ -268,9 +246,27 @@ class LogWriter:
                 self.reader.query("PRAGMA busy_timeout = 200")
                 self.reader.query("PRAGMA journal_mode = DELETE")
         finally:
+            self._release()
+
+    def abandon(self, damage: DamagedLogError | None = None) -> None:
+        """Closes a log that was found damaged, or was swapped, so that a new writer can start afresh."""
+        if damage:
+            self._set_aside(damage)
+        else:
+            files.remove_sqlite_sidecars(self.path)
+        self._release()
+
+    def _set_aside(self, damage: DamagedLogError) -> None:
+        # Renaming before closing keeps SQLite from deleting the -wal file.
+        logger.warning("%s: it is kept as %s, and a new log begins", damage, files.set_aside(self.path))
+        if hasattr(self, "reader"):
             self.reader.close()
-            os.close(self._lock)
-            self._lock = -1
+
+    def _release(self) -> None:
+        if hasattr(self, "reader"):
+            self.reader.close()
+        os.close(self._lock)
+        self._lock = -1
 
     def _store(self, connection: sqlite3.Connection, revision: int) -> None:
         for run in self._changed_runs.values():
@@ -294,9 +290,9 @@ class LogWriter:
             if elapsed_ms - span.elapsed_ms >= SPAN_MS or span.poses >= SPAN_POSES or not same_clock:
                 self.pause(elapsed_ms / 1000)
         if self._span is None:
-            self._last_span += 1
+            self.last_span += 1
             self._span = OpenSpan(
-                id=self._last_span,
+                id=self.last_span,
                 run=run.number,
                 start_ms=run.start_ms + elapsed_ms,
                 elapsed_ms=elapsed_ms,

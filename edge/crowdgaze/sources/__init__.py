@@ -1,8 +1,9 @@
 """Cameras, streams, videos and folders of frames, behind one interface."""
 
 import re
+from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol
 
 from crowdgaze.errors import CrowdgazeError
 
@@ -38,25 +39,25 @@ class Source(Protocol):
         """Harmless if the source is not open."""
 
 
-@runtime_checkable
-class Recording(Source, Protocol):
-    """A source with an end, read with no frame skipped. Its figures are known once it is open."""
-
-    fps: float
-    frame_count: int  # 0 if unknown
-    seconds: float  # the timestamp of the frame last read, from 0
-    modified: float  # as from time.time()
-
-    def fingerprint(self) -> str:
-        """The same for the same content, whatever its name."""
-
-
 def is_camera_name(name: str) -> bool:
     return name.lower() == PI_CAMERA or name.isdecimal() or name.startswith("/dev/") or is_url(name)
 
 
 def is_url(name: str) -> bool:
     return URL_START.match(name) is not None
+
+
+def public_name(url: str) -> str:
+    """A URL without its login, or the query or path in which some cameras take a password."""
+    scheme, rest = url.split("://", 1)
+    if re.search(r"[?&;=].*@", rest) and not re.match(r"[^/]*@[^@]*$", rest):
+        return f"{scheme}://..."  # there is no telling the password's end from the host's start
+    address = re.split(r"[?#;]", rest.rpartition("@")[2])[0]
+    host, *folders = address.split("/")
+    plain = takewhile(
+        re.compile(r"(?!user|pass|pwd|token|key|auth)[\w.-]{0,15}", re.IGNORECASE).fullmatch, folders
+    )
+    return f"{scheme}://{'/'.join([host, *plain])}"
 
 
 def make_source(name: str, config: "Config") -> Source:
@@ -71,6 +72,8 @@ def make_source(name: str, config: "Config") -> Source:
         return cameras.Stream(name)
     if is_camera_name(name):
         return cameras.UsbCamera(name)
+    if re.search(r":.*@", name) and not Path(name.removeprefix(LOOP_PREFIX)).exists():
+        raise CrowdgazeError("the source is neither a file nor a URL such as rtsp://user:password@host/path")
     path = Path(name.removeprefix(LOOP_PREFIX))
-    recording = recordings.FrameFolder(path, config.fps) if path.is_dir() else recordings.VideoFile(path)
+    recording = (recordings.FrameFolder if path.is_dir() else recordings.VideoFile)(path, config.fps)
     return cameras.Loop(recording) if name.startswith(LOOP_PREFIX) else recording

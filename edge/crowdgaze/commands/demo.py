@@ -1,0 +1,67 @@
+"""crowdgaze demo"""
+
+import argparse
+import shlex
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from crowdgaze.annotate import AnnotatedVideo
+from crowdgaze.attention.formats import write_reports
+from crowdgaze.attention.logged import write_page
+from crowdgaze.attention.site import read_site
+from crowdgaze.config import load_config
+from crowdgaze.errors import CrowdgazeError
+from crowdgaze.log import files
+from crowdgaze.log.database import sidecar
+from crowdgaze.log.reader import LogReader
+from crowdgaze.log.writer import LogWriter
+from crowdgaze.service.analysis import load_method
+from crowdgaze.service.batch import Batch, Start
+from crowdgaze.service.supervision import StopRequest
+from crowdgaze.sources.recordings import VideoFile
+from crowdgaze.times import now_ms
+
+ASSETS = Path(__file__).parent.parent / "assets"
+SOURCE_NAME = "the demo clip"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        default=Path("crowdgaze-demo"),
+        metavar="DIR",
+        help="where to put poses.db, annotated.mp4 and report.html (default: %(default)s)",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    log, video_path, page = (args.output / name for name in ("poses.db", "annotated.mp4", "report.html"))
+    config = load_config(ASSETS / "demo.yaml")
+    clip = VideoFile(ASSETS / "demo.mp4")
+    clip.name = SOURCE_NAME
+    with closing(clip):
+        clip.open()
+    start = Start(now_ms() - round(clip.length_seconds * 1000), "as if it had just been filmed")
+    method = load_method(config)
+    _clear_earlier_demo(log)
+    with StopRequest() as stop, LogWriter(log) as writer, closing(AnnotatedVideo(video_path)) as video:
+        if not Batch(config, method, writer, video, stop).run([clip], start):
+            return 1
+    sidecar(log, "lock").unlink()
+    write_reports([write_page(log, page, read_site(config.root, name="Demo"))], "table", sys.stdout)
+    print(f"\nVideo:  {video_path}\nPoses:  crowdgaze log {shlex.quote(str(log))}\nReport: {page}")
+    return 0
+
+
+def _clear_earlier_demo(log: Path) -> None:
+    if files.is_vacant(log):
+        return
+    with LogReader(log) as reader:
+        if any(run.source != SOURCE_NAME for run in reader.runs()):
+            raise CrowdgazeError(f"{log} holds poses of your own: choose another folder with -o")
+    with LogWriter(log):  # refuses if another process is writing it
+        pass
+    log.unlink()

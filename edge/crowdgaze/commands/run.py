@@ -1,0 +1,129 @@
+"""crowdgaze run"""
+
+import argparse
+import logging
+import os
+import shlex
+import sys
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+
+from crowdgaze.annotate import AnnotatedVideo
+from crowdgaze.config import Config, add_config_argument, load_config
+from crowdgaze.errors import CrowdgazeError
+from crowdgaze.log.database import DamagedLogError
+from crowdgaze.log.writer import LogWriter
+from crowdgaze.service.analysis import PRESETS, Method, load_method
+from crowdgaze.service.batch import Batch, Start
+from crowdgaze.service.supervision import StopRequest, Systemd
+from crowdgaze.sources import PI_CAMERA, Source, is_url, make_source
+from crowdgaze.sources.recordings import Recording
+from crowdgaze.times import parse_time
+
+logger = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_argument(parser)
+    parser.add_argument(
+        "--source",
+        nargs="+",
+        action="extend",
+        metavar="S",
+        help="picamera (the default), a USB camera's number, an RTSP or HTTP URL, videos, or frame folders",
+    )
+    parser.add_argument(
+        "--fps", type=float, help="frames a second of a folder, or of a video whose own are wrong"
+    )
+    parser.add_argument(
+        "--start", metavar="T", help="when the first file begins (default: modified, less its length)"
+    )
+    parser.add_argument(
+        "--model", type=Path, metavar="DIR", help="a direction model (default: the shipped one)"
+    )
+    parser.add_argument("--log", type=Path, metavar="FILE", help="the pose log to add to (default: poses.db)")
+    parser.add_argument(
+        "--every-frame", action="store_true", help="log each frame, not five a second at most"
+    )
+    parser.add_argument(
+        "--annotate", type=Path, metavar="OUT.mp4", help="also write a video with the heads drawn"
+    )
+    parser.add_argument(
+        "--preset", choices=PRESETS, default="default", help="the paper's own method, in place of the default"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    config = _configure(args)
+    sources = [make_source(name, config) for name in config.sources]
+    recordings = [source for source in sources if isinstance(source, Recording)]
+    if len(sources) > 1 and len(recordings) < len(sources):
+        raise CrowdgazeError("a camera must be the only source: run one process, with its own log, for each")
+    if args.start is not None and not recordings:
+        raise CrowdgazeError("--start is for files: a camera's frames take their time from the clock")
+    start = None if args.start is None else Start(parse_time(args.start, config.timezone), "given by --start")
+    for recording in recordings:  # a bad last file should not show only after hours of work
+        with closing(recording):
+            recording.open()
+    kept = [config.log.path, *(recording.path for recording in recordings)]
+    if args.annotate and args.annotate.resolve() in [path.resolve() for path in kept]:
+        raise CrowdgazeError(f"--annotate would overwrite {args.annotate}: choose another name")
+    method = load_method(config, preset=args.preset, every_frame=args.every_frame)
+
+    with StopRequest() as stop, ExitStack() as stack:
+        video = stack.enter_context(closing(AnnotatedVideo(args.annotate))) if args.annotate else None
+        if not recordings:
+            # A mistyped device should fail at once. One that a config names may just not be there yet.
+            typed = args.source and not is_url(config.sources[0]) and config.sources[0].lower() != PI_CAMERA
+            return _watch(config, method, sources[0], stop, video, must_open=bool(typed) and not Systemd())
+        with LogWriter(config.log.path) as writer:
+            try:
+                whole = Batch(config, method, writer, video, stop).run(recordings, start)
+            except DamagedLogError as damage:
+                writer.abandon(damage)
+                raise CrowdgazeError("run the same command again to fill the new log") from None
+    if video and video.frames:
+        logger.info("Video: %s", video.path)
+    logger.info("To see the poses: crowdgaze log %s", shlex.quote(str(config.log.path)))
+    return 0 if whole else 128 + stop.signal if stop.signal else 1
+
+
+def _configure(args: argparse.Namespace) -> Config:
+    # On a Pi, trying a file must not put its poses in the service's log, or upload them.
+    config = load_config(args.config, system=not args.source)
+    if args.fps is not None and not 0.001 <= args.fps <= 1000:
+        raise CrowdgazeError(f"--fps must be from 0.001 to 1000, not {args.fps:g}")
+    return replace(
+        config,
+        sources=tuple(args.source or config.sources or [PI_CAMERA]),
+        fps=args.fps or config.fps,
+        model=args.model or config.model,
+        log=replace(config.log, path=args.log or config.log.path),
+    )
+
+
+def _watch(
+    config: Config,
+    method: Method,
+    source: Source,
+    stop: StopRequest,
+    video: AnnotatedVideo | None,
+    must_open: bool,
+) -> int:
+    from crowdgaze.service.feed import Feed
+    from crowdgaze.service.live import Service
+
+    feed, status = Feed(source, must_open=must_open), 0
+    try:
+        Service(config, method, feed, stop, video).run()
+    except CrowdgazeError as error:
+        logger.error("crowdgaze: %s", error)
+        status = 1
+    if feed.is_running:
+        # A thread that wakes inside a camera's library while Python is shutting down aborts the process.
+        if video:
+            video.close()
+        sys.stderr.flush()
+        os._exit(status)
+    return status

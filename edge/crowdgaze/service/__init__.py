@@ -1,0 +1,1 @@
+"""The loops behind `crowdgaze run`: one over recordings, and one over a camera that runs unattended."""

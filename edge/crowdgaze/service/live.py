@@ -1,0 +1,217 @@
+"""The loop over a live source, built to run unattended."""
+
+import logging
+import os
+from collections import deque
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from crowdgaze.annotate import AnnotatedVideo
+from crowdgaze.config import Config, load_config
+from crowdgaze.errors import CrowdgazeError
+from crowdgaze.heads import Frame, Heads, Sighting
+from crowdgaze.log.writer import LogWriter
+from crowdgaze.service import device
+from crowdgaze.service.analysis import Analysis, Method
+from crowdgaze.service.clock import uptime
+from crowdgaze.service.feed import Capture, Feed
+from crowdgaze.service.keeper import Keeper
+from crowdgaze.service.supervision import StopRequest, Systemd
+from crowdgaze.service.tap import Tap
+from crowdgaze.times import format_time, now_ms
+
+TURN_SECONDS = 0.1
+RATE_WINDOW_SECONDS = 10
+
+logger = logging.getLogger(__name__)
+
+
+class LiveRun:
+    """One run: the same log, frame size and masks."""
+
+    def __init__(self, writer: LogWriter, analysis: Analysis, first: Capture) -> None:
+        self.writer = writer
+        self.analysis = analysis
+        self.shape = first.image.shape
+        self.first_index = first.index
+        self.uptime_ms = int(first.uptime * 1000)
+        self.spell: int | None = None  # the camera's, while it is being watched
+
+    def frame(self, capture: Capture) -> Frame:
+        return Frame(capture.image, capture.index - self.first_index, capture.uptime - self.uptime_ms / 1000)
+
+    def pause(self) -> None:
+        if self.spell is not None:
+            self.analysis.flush()
+            self.writer.pause()
+        self.spell = None
+
+
+class Service:
+    def __init__(
+        self,
+        config: Config,
+        method: Method,
+        feed: Feed,
+        stop: StopRequest,
+        video: AnnotatedVideo | None = None,
+    ) -> None:
+        self.frames = 0
+        self._config = config
+        self._method = method
+        self._feed = feed
+        self._stop = stop
+        self._video = video
+        self._masks = config.masks
+        self._config_changed = self._config_stamp()
+        self._systemd = Systemd()
+        self._tap = Tap(config.log.path, self.health)
+        self._tapped: LogWriter | None = None
+        self._run: LiveRun | None = None
+        self._began = uptime()
+        self._counts = deque([(self._began, 0, 0)], maxlen=RATE_WINDOW_SECONDS + 1)
+        self._frame_at = self._frame_age = 0.0
+        self._told = ""
+
+    def run(self) -> None:
+        with ExitStack() as stack:
+            self._keeper = keeper = Keeper(self._config)
+            stack.callback(self._feed.stop)
+            stack.callback(keeper.close)
+            stack.callback(self._tap.stop)
+            stack.callback(self._end_run)
+            self._follow_writer()
+            self._feed.start()
+            self._systemd.notify("READY=1")
+            logger.info("Watching %s, and logging to %s", self._feed.source.name, self._config.log.path)
+            while not self._stop and not self._feed.ended:
+                self._turn()
+            self._systemd.notify("STOPPING=1")
+        writer = keeper.writer
+        logger.info(
+            f"{self._feed.source.name}: {self.frames:,} frames taken and {self._feed.dropped:,} dropped, "
+            f"{writer.tracks if writer else 0:,} tracks, {writer.written if writer else 0:,} poses\n"
+            f"  Start time: {self._started()} (this machine's clock)"
+        )
+
+    def health(self) -> dict[str, Any]:
+        """Safe to call from any thread."""
+        feed, run, writer, now = self._feed, self._run, self._keeper.writer, uptime()
+        then, frames, dropped = self._counts[0]
+        camera = "down" if feed.problem else "starting" if not feed.captured else "watching"
+        return {
+            "pid": os.getpid(),
+            "started": self._started(),
+            "source": feed.source.name,
+            "model": self._method.name,
+            "camera": "stalled" if camera == "watching" and feed.is_silent else camera,
+            "camera_problem": feed.problem,
+            "frame_size": [run.shape[1], run.shape[0]] if run else None,
+            "fps": round((self.frames - frames) / (now - then), 1),
+            "dropped_fps": round((feed.dropped - dropped) / (now - then), 1),
+            "frames": self.frames,
+            "dropped_frames": feed.dropped,
+            "last_frame_seconds_ago": round(now - self._frame_at, 1) if self.frames else None,
+            "latency_ms": round(self._frame_age * 1000, 1) if self.frames else None,
+            "memory_mib": device.memory_mib(),
+            "clock_synced": self._keeper.clock.synced,
+            "log_problem": self._keeper.problem,
+            "frames_not_logged": writer.lost_frames if writer else self.frames,
+            "disk_share": self._config.log.disk_share,
+        }
+
+    def _turn(self) -> None:
+        capture = self._feed.take(TURN_SECONDS)
+        self._systemd.feed_watchdog()
+        self._keeper.follow_clock()
+        outage = False
+        if capture:
+            self._process(capture)
+        elif self._run and self._run.spell is not None and self._feed.is_silent:
+            self._run.pause()
+            outage = True
+        self._keeper.tend(commit_now=outage)
+        self._follow_writer()
+        if uptime() - self._counts[-1][0] >= 1:
+            self._counts.append((uptime(), self.frames, self._feed.dropped))
+            self._reload_masks()
+            self._tell_systemd()
+
+    def _process(self, capture: Capture) -> None:
+        if self._run and self._run.shape != capture.image.shape:
+            self._end_run()
+        if self._run is None and self._keeper.writer:
+            self._run = self._begin_run(self._keeper.writer, capture)
+        if run := self._run:
+            if run.spell != capture.spell:
+                run.pause()
+            run.spell = capture.spell
+            frame = run.frame(capture)
+            self._tap.offer_frame(frame)
+            run.analysis.process(frame)
+        self.frames += 1
+        self._frame_at = uptime()
+        self._frame_age = self._frame_at - capture.uptime
+
+    def _begin_run(self, writer: LogWriter, first: Capture) -> LiveRun:
+        def keep(sighting: Sighting) -> Heads:
+            heads = writer.add(sighting)
+            self._tap.offer_heads(sighting, heads)
+            return heads
+
+        run = LiveRun(writer, Analysis(self._method.make_pipeline(self._masks), keep, self._video), first)
+        clock = self._keeper.clock
+        writer.begin_run(
+            self._feed.source.name,
+            (run.shape[1], run.shape[0]),
+            clock.boot_ms + run.uptime_ms,
+            model=self._method.name,
+            live=True,
+            every_frame=self._method.every_frame,
+            synced=clock.synced,
+            boot=clock.boot,
+            uptime_ms=run.uptime_ms,
+        )
+        return run
+
+    def _end_run(self) -> None:
+        if self._run:
+            self._run.pause()
+            self._run.writer.end_run()
+        self._run = None
+
+    def _follow_writer(self) -> None:
+        """A new log starts a new run, and its lock gives the right to the tap."""
+        if self._keeper.writer is not self._tapped:
+            self._tapped, self._run = self._keeper.writer, None
+            self._tap.stop()
+            if self._tapped:
+                self._tap.start()
+
+    def _config_stamp(self) -> int | None:
+        with suppress(OSError):
+            return self._config.path.stat().st_mtime_ns if self._config.path else None
+        return None
+
+    def _reload_masks(self) -> None:
+        if (stamp := self._config_stamp()) == self._config_changed:
+            return
+        self._config_changed = stamp
+        try:
+            masks = load_config(self._config.path).masks
+        except CrowdgazeError as error:
+            logger.warning("%s. Going on with the old settings.", error)
+            return
+        if masks != self._masks:
+            logger.info("The masks have changed: beginning a new run")
+            self._masks = masks
+            self._end_run()
+
+    def _tell_systemd(self) -> None:
+        status = self._keeper.problem or self._feed.problem or f"Watching {self._feed.source.name}"
+        if status != self._told:
+            self._told = status
+            self._systemd.notify(f"STATUS={' '.join(status.split())}")
+
+    def _started(self) -> str:
+        return format_time(now_ms() - round((uptime() - self._began) * 1000), self._config.timezone)
