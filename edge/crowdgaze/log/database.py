@@ -11,14 +11,13 @@ FORMAT_VERSION = 1
 APPLICATION_ID = b"CrGz"
 
 # A pose's row has no run, date or index: the span that holds its seq gives all three. Positions are in
-# tenths of a pixel, angles in tenths of a degree, and confidence in hundredths. docs/log.md has the rest.
+# tenths of a pixel. `gaze` packs both angles, in tenths of a degree, and the confidence, in hundredths.
 SCHEMA = """
 CREATE TABLE run (number INTEGER PRIMARY KEY, id TEXT, source TEXT, live INT, width INT, height INT,
  model TEXT, every_frame INT, state TEXT, revision INT, fingerprint TEXT, boot TEXT, uptime_ms INT);
 CREATE TABLE span (id INTEGER PRIMARY KEY, run INT, start_ms INT, elapsed_ms INT, length_ms INT, frames INT,
  first_seq INT, poses INT, synced INT, expired INT, revision INT, first_frame INT, last_track INT);
-CREATE TABLE pose (seq INTEGER PRIMARY KEY, ms INT, frame INT, track INT, x INT, y INT, size INT,
- frame_angle INT, angle INT, confidence INT);
+CREATE TABLE pose (seq INTEGER PRIMARY KEY, ms INT, frame INT, track INT, x INT, y INT, size INT, gaze INT);
 CREATE TABLE log (revision INT);
 INSERT INTO log VALUES (0);
 CREATE TABLE upload (sent_through INT, forced_out INT, state TEXT);
@@ -27,7 +26,8 @@ CREATE TABLE rejected (line BLOB PRIMARY KEY) WITHOUT ROWID;
 CREATE VIEW poses AS SELECT
  strftime('%Y-%m-%dT%H:%M:%fZ', (start_ms + ms) / 1000.0, 'unixepoch') AS time, run.id AS run,
  first_frame + frame AS frame, track, x / 10.0 AS x, y / 10.0 AS y, size / 10.0 AS size,
- frame_angle / 10.0 AS frame_angle, angle / 10.0 AS angle, confidence / 100.0 AS confidence, seq, synced
+ (gaze >> 19) / 10.0 AS frame_angle, (gaze >> 7 & 4095) / 10.0 AS angle, (gaze & 127) / 100.0 AS confidence,
+ seq, synced
  FROM run JOIN span ON span.run = run.number
  CROSS JOIN pose ON seq >= first_seq AND seq < first_seq + span.poses;
 """

@@ -16,7 +16,7 @@ RUN_COLUMNS = "id, source, live, width, height, model, every_frame, state, revis
 SPAN_QUERY = """SELECT span.id, run.id, start_ms, elapsed_ms, length_ms, frames, first_seq, poses, synced,
     expired, span.revision, first_frame FROM span CROSS JOIN run ON run.number = span.run
     WHERE state != 'replaced'"""
-POSE_COLUMNS = ("seq", "ms", "frame", "track", "x", "y", "size", "frame_angle", "angle", "confidence")
+POSE_COLUMNS = ("seq", "ms", "frame", "track", "x", "y", "size", "gaze")
 # Parsing a column's text in numpy is twice as fast as making a Python object of every value.
 POSE_TEXTS = ", ".join(f"group_concat({name})" for name in POSE_COLUMNS)
 
@@ -161,15 +161,19 @@ class LogReader:
             rows = self._read_columns(first, min(first + batch, end))
             span = np.searchsorted(first_seq, rows["seq"], side="right") - 1
             yield Poses(
-                run,
-                rows["seq"],
-                start_ms[span] + rows["ms"],
-                elapsed_ms[span] + rows["ms"],
-                synced[span].astype(bool),
-                first_frame[span] + rows["frame"],
-                rows["track"],
-                *(rows[name] / 10 for name in ("x", "y", "size", "frame_angle", "angle")),
-                confidence=rows["confidence"] / 100,  # type: ignore[misc]
+                run=run,
+                seq=rows["seq"],
+                time_ms=start_ms[span] + rows["ms"],
+                elapsed_ms=elapsed_ms[span] + rows["ms"],
+                synced=synced[span].astype(bool),
+                frame=first_frame[span] + rows["frame"],
+                track=rows["track"],
+                x=rows["x"] / 10,
+                y=rows["y"] / 10,
+                size=rows["size"] / 10,
+                frame_angle=(rows["gaze"] >> 19) / 10,
+                angle=(rows["gaze"] >> 7 & 4095) / 10,
+                confidence=(rows["gaze"] & 127) / 100,
             )
 
     def _read_columns(self, first: int, end: int) -> dict[str, np.ndarray]:

@@ -11,7 +11,7 @@ HEADROOM = 0.95  # deleting starts a little early, so that the file itself stays
 STEP_SPANS = 100  # with STEP_POSES, bounds the time for which one step holds up the frame loop
 STEP_POSES = 10_000
 STEP_PAGES = 500
-POSE_BYTES, SPAN_BYTES = 37, 50
+POSE_BYTES, SPAN_BYTES = 35, 50
 
 
 def size_limit(path: Path, disk_share: float) -> int:

@@ -279,7 +279,7 @@ class LogWriter:
         if self._rows:
             try:
                 rows = np.concatenate(self._rows).tolist()
-                connection.executemany(f"INSERT INTO pose VALUES (?{', ?' * 9})", rows)
+                connection.executemany(f"INSERT INTO pose VALUES (?{', ?' * 7})", rows)
             except sqlite3.IntegrityError:
                 raise DamagedLogError(f"the log {self.path} is damaged (its tables disagree)") from None
 
@@ -320,10 +320,10 @@ class LogWriter:
 
 
 def _pose_rows(heads: Heads, first_seq: int, ms: int, frame: int) -> np.ndarray:
-    rows = np.empty((len(heads), 10), np.int64)
-    rows[:, :4] = 0, ms, frame, 0
-    rows[:, 0], rows[:, 3] = np.arange(first_seq, first_seq + len(heads)), heads.track
-    rows[:, 4:9] = np.rint(np.array([heads.x, heads.y, heads.size, heads.frame_angle, heads.angle]) * 10).T
-    rows[:, 7:9] %= 3600
-    rows[:, 9] = np.rint(heads.confidence * 100)
+    measured = np.array([heads.x, heads.y, heads.size, heads.frame_angle, heads.angle, 10 * heads.confidence])
+    tenths = np.rint(10 * measured).astype(np.int64)
+    rows = np.empty((len(heads), 8), np.int64)
+    rows[:, 0] = np.arange(first_seq, first_seq + len(heads))
+    rows[:, 1], rows[:, 2], rows[:, 3], rows[:, 4:7] = ms, frame, heads.track, tenths[:3].T
+    rows[:, 7] = tenths[3] % 3600 << 19 | tenths[4] % 3600 << 7 | tenths[5]
     return rows

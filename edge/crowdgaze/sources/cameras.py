@@ -38,6 +38,8 @@ class Stream(CaptureCamera):
         self._scheme = scheme.lower()
         self._url = f"{self._scheme}://{rest}"
         self.name = public_name(url)
+        self._last: tuple[float, float] | None = None
+        self._lag = 0.0
 
     def open(self) -> None:
         self.capture = open_capture(self._url, live=True)
@@ -47,9 +49,7 @@ class Stream(CaptureCamera):
         self._has_end = (
             self._scheme.startswith("http") and 1 < self.capture.get(cv2.CAP_PROP_FRAME_COUNT) < 2**31
         )
-        self._opened = time.monotonic()
-        self._last: tuple[float, float] | None = None
-        self._lag = 0.0
+        self._opened, self._last, self._lag = time.monotonic(), None, 0.0
 
     def read(self) -> np.ndarray | None:
         assert self.capture
@@ -60,10 +60,10 @@ class Stream(CaptureCamera):
             return image if delivered else None
         frame = super().read()
         if self._scheme.startswith("rtsp"):  # MJPEG over HTTP has no true timestamps
-            self._check_lag(time.monotonic(), self.capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
+            self.check_lag(time.monotonic(), self.capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
         return frame
 
-    def _check_lag(self, now: float, stamp: float) -> None:
+    def check_lag(self, now: float, stamp: float) -> None:
         """If even decoding cannot keep up, frames queue in the network, and only reconnecting drops them."""
         if self._last and stamp > self._last[1]:
             slip = (now - self._last[0]) * (1 - CLOCK_TOLERANCE) - (stamp - self._last[1])
