@@ -5,7 +5,7 @@ import importlib
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from crowdgaze import __version__
@@ -37,10 +37,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     # OpenCV and FFmpeg print whole URLs, passwords included. Every failure is reported by its caller.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    return run_program("crowdgaze", lambda: _dispatch(list(sys.argv[1:] if argv is None else argv)))
+
+
+def run_program(name: str, work: Callable[[], int]) -> int:
+    """Gives the exit status, with any fault in the input or the set-up told in one line."""
     logging.basicConfig(format="%(message)s")
     logging.getLogger("crowdgaze").setLevel(logging.INFO)
     try:
-        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        status = work()
         sys.stdout.flush()
         return status
     except BrokenPipeError:
@@ -50,10 +55,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except CrowdgazeError as error:
-        print(f"crowdgaze: {error}", file=sys.stderr)
+        print(f"{name}: {error}", file=sys.stderr)
     except OSError as error:
         subject = f"{error.filename}: " if error.filename else ""
-        print(f"crowdgaze: {subject}{error.strerror or error}", file=sys.stderr)
+        print(f"{name}: {subject}{error.strerror or error}", file=sys.stderr)
     return 1
 
 

@@ -7,6 +7,7 @@ ntp         a time server has answered     frozen     the frame loop hangs
 impatient   a hung camera is given up on sooner
 """
 
+import json
 import time
 from contextlib import suppress
 from itertools import cycle
@@ -69,11 +70,22 @@ def process_with_faults(self, frame, process=Pipeline.process):
         time.sleep(0.1)
     if is_set("fast"):
         time.sleep(0.1)
-    return process(self, frame)
+    return note(frame.index, process(self, frame))
+
+
+def note(index, sightings):
+    """Keeps a record, outside the log, of what the log ought to hold."""
+    with Path("ledger").open("a") as ledger:
+        print(
+            json.dumps([index, time.time(), [(seen.index, len(seen.heads)) for seen in sightings]]),
+            file=ledger,
+        )
+    return sightings
 
 
 picamera.make_camera = FakeCamera
 Pipeline.process = process_with_faults
+Pipeline.flush = lambda self, flush=Pipeline.flush: note(None, flush(self))
 time.time_ns = shifted_time_ns
 clock.keeps_time_when_off = lambda: not is_set("pi")
 clock.clock_is_verified = lambda: is_set("ntp")

@@ -77,6 +77,7 @@ class Process:
         if "--log" in arguments:
             self.log = Path(arguments[arguments.index("--log") + 1])
         command = [sys.executable, Path(__file__).with_name("rigged.py"), "run", "--config", "config.yaml"]
+        (folder / "ledger").write_text("")
         with self._errors.open("w") as errors:
             self.popen = subprocess.Popen(
                 [*command, *arguments], cwd=folder, stderr=errors, env=os.environ | dict(environment)
@@ -85,6 +86,10 @@ class Process:
     @property
     def errors(self):
         return self._errors.read_text()
+
+    def ledger(self):
+        """For each call of the pipeline: the frame given, when, and the (frame, heads) that came back."""
+        return [json.loads(line) for line in (self.folder / "ledger").read_text().split("\n")[:-1]]
 
     def health(self):
         assert self.popen.poll() is None, self.errors

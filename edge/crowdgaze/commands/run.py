@@ -17,7 +17,8 @@ from crowdgaze.log.writer import LogWriter
 from crowdgaze.service.analysis import PRESETS, Method, load_method
 from crowdgaze.service.batch import Batch, Start
 from crowdgaze.service.supervision import StopRequest, Systemd
-from crowdgaze.sources import PI_CAMERA, Source, is_url, make_source
+from crowdgaze.sources import PI_CAMERA, Source, make_source
+from crowdgaze.sources.cameras import Loop, UsbCamera
 from crowdgaze.sources.recordings import Recording
 from crowdgaze.times import parse_time
 
@@ -69,14 +70,16 @@ def run(args: argparse.Namespace) -> int:
     kept = [config.log.path, *(recording.path for recording in recordings)]
     if args.annotate and args.annotate.resolve() in [path.resolve() for path in kept]:
         raise CrowdgazeError(f"--annotate would overwrite {args.annotate}: choose another name")
+    # A mistyped device should fail at once. One that a config names may just not be plugged in yet.
+    if args.source and isinstance(sources[0], UsbCamera | Loop) and not Systemd():
+        with closing(sources[0]):
+            sources[0].open()
     method = load_method(config, preset=args.preset, every_frame=args.every_frame)
 
     with StopRequest() as stop, ExitStack() as stack:
         video = stack.enter_context(closing(AnnotatedVideo(args.annotate))) if args.annotate else None
         if not recordings:
-            # A mistyped device should fail at once. One that a config names may just not be there yet.
-            typed = args.source and not is_url(config.sources[0]) and config.sources[0].lower() != PI_CAMERA
-            return _watch(config, method, sources[0], stop, video, must_open=bool(typed) and not Systemd())
+            return _watch(config, method, sources[0], stop, video)
         with LogWriter(config.log.path) as writer:
             try:
                 whole = Batch(config, method, writer, video, stop).run(recordings, start)
@@ -104,17 +107,12 @@ def _configure(args: argparse.Namespace) -> Config:
 
 
 def _watch(
-    config: Config,
-    method: Method,
-    source: Source,
-    stop: StopRequest,
-    video: AnnotatedVideo | None,
-    must_open: bool,
+    config: Config, method: Method, source: Source, stop: StopRequest, video: AnnotatedVideo | None
 ) -> int:
     from crowdgaze.service.feed import Feed
     from crowdgaze.service.live import Service
 
-    feed, status = Feed(source, must_open=must_open), 0
+    feed, status = Feed(source), 0
     try:
         Service(config, method, feed, stop, video).run()
     except CrowdgazeError as error:

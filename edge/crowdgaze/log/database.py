@@ -16,7 +16,9 @@ SCHEMA = """
 CREATE TABLE run (number INTEGER PRIMARY KEY, id TEXT, source TEXT, live INT, width INT, height INT,
  model TEXT, every_frame INT, state TEXT, revision INT, fingerprint TEXT, boot TEXT, uptime_ms INT);
 CREATE TABLE span (id INTEGER PRIMARY KEY, run INT, start_ms INT, elapsed_ms INT, length_ms INT, frames INT,
- first_seq INT, poses INT, synced INT, expired INT, revision INT, first_frame INT, last_track INT);
+ first_seq INT, poses INT, synced INT, expired INT, revision INT, retimed INT, first_frame INT,
+ last_track INT);
+CREATE INDEX retimed ON span (retimed) WHERE retimed > 0;
 CREATE TABLE pose (seq INTEGER PRIMARY KEY, ms INT, frame INT, track INT, x INT, y INT, size INT, gaze INT);
 CREATE TABLE log (revision INT);
 INSERT INTO log VALUES (0);

@@ -14,7 +14,7 @@ PAGE_ROWS = 500
 
 RUN_COLUMNS = "id, source, live, width, height, model, every_frame, state, revision"
 SPAN_QUERY = """SELECT span.id, run.id, start_ms, elapsed_ms, length_ms, frames, first_seq, poses, synced,
-    expired, span.revision, first_frame FROM span CROSS JOIN run ON run.number = span.run
+    expired, span.revision, retimed, first_frame FROM span CROSS JOIN run ON run.number = span.run
     WHERE state != 'replaced'"""
 POSE_COLUMNS = ("seq", "ms", "frame", "track", "x", "y", "size", "gaze")
 # Parsing a column's text in numpy is twice as fast as making a Python object of every value.
@@ -153,7 +153,7 @@ class LogReader:
             yield group
 
     def _read_group(self, run: Run, spans: list[Any], after_seq: int, batch: int) -> Iterator[Poses]:
-        start_ms, elapsed_ms, _, _, first_seq, counts, synced, _, _, first_frame = np.array(
+        start_ms, elapsed_ms, _, _, first_seq, counts, synced, *_, first_frame = np.array(
             [row[2:] for row in spans], np.int64
         ).T
         end = int(first_seq[-1] + counts[-1])
@@ -193,5 +193,5 @@ class LogReader:
 
     @staticmethod
     def _span(row: Any) -> Span:
-        *head, synced, expired, revision, _ = row
-        return Span(*head, synced=bool(synced), expired=bool(expired), revision=revision)  # type: ignore[misc]
+        values = [*row[:8], bool(row[8]), bool(row[9]), *row[10:12]]
+        return Span(*values)

@@ -52,6 +52,7 @@ class Span:
     synced: bool  # False: the clock had not been set, so `start_ms` is wrong
     expired: bool  # its poses have been deleted
     revision: int  # of the commit that last changed it
+    retimed: int = 0  # the revision at which its time was last corrected
 
     @property
     def end_ms(self) -> int:

@@ -4,7 +4,7 @@ import logging
 import os
 import sqlite3
 from contextlib import suppress
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Self
 
@@ -16,47 +16,15 @@ from crowdgaze.log import files
 from crowdgaze.log.database import DamagedLogError, LogError, next_revision, transaction
 from crowdgaze.log.reader import LogReader
 from crowdgaze.log.records import Run, RunState
+from crowdgaze.log.rows import OpenRun, OpenSpan, pose_rows
 
 COMMIT_SECONDS = 0.8  # with the pipeline's 0.6 s of hindsight, a crash loses under 2 s
 SPAN_MS = 300_000
 SPAN_POSES = 10_000
-POSE_INTERVAL_MS = 200
 MAX_WAITING = 20_000  # poses and spans kept in memory while the disk refuses them
 CHECKED_BYTES = 16 * 2**20  # a larger log would delay the start; its damage shows when it is met
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass
-class OpenRun:
-    number: int
-    run: Run
-    fingerprint: str | None
-    boot: str | None
-    uptime_ms: int | None
-    track_base: int
-    start_ms: int
-    synced: bool
-    logged_ms: dict[int, int] = field(default_factory=dict)  # when each recent track was last logged
-
-
-@dataclass
-class OpenSpan:
-    """The columns of the table `span`, in order."""
-
-    id: int
-    run: int
-    start_ms: int
-    elapsed_ms: int
-    length_ms: int
-    frames: int
-    first_seq: int
-    poses: int
-    synced: bool
-    expired: bool
-    revision: int
-    first_frame: int
-    last_track: int
 
 
 class LogWriter:
@@ -166,10 +134,10 @@ class LogWriter:
         if not len(heads):
             return heads
         heads = replace(heads, track=heads.track + run.track_base)
-        due = heads if run.run.every_frame else self._thin(run, heads, elapsed_ms)
+        due = run.due(heads, elapsed_ms)
         if len(due):
             self._rows.append(
-                _pose_rows(due, self._last_seq + 1, span.length_ms, sighting.index - span.first_frame)
+                pose_rows(due, self._last_seq + 1, span.length_ms, sighting.index - span.first_frame)
             )
             span.poses += len(due)
             self._last_seq += len(due)
@@ -207,13 +175,13 @@ class LogWriter:
         connection = self.reader.connection
         with transaction(self.path, connection):
             connection.execute(
-                """UPDATE span SET start_ms = ? + uptime_ms + elapsed_ms, synced = 1, revision = ?
-                FROM run WHERE run.number = span.run AND boot = ? AND (NOT synced OR span.id > ?)""",
+                """UPDATE span SET start_ms = ?1 + uptime_ms + elapsed_ms, synced = 1, revision = ?2, retimed = ?2
+                FROM run WHERE run.number = span.run AND boot = ?3
+                AND (NOT synced OR (span.id > ?4 AND start_ms != ?1 + uptime_ms + elapsed_ms))""",
                 (boot_ms, next_revision(connection), boot, after_span),
             )
-        if self._run and self._span and (not self._span.synced or self._span.id > after_span):
-            self._span.start_ms = boot_ms + (self._run.uptime_ms or 0) + self._span.elapsed_ms
-            self._span.synced = True
+        if self._span:
+            self._span = OpenSpan(*self.reader.query("SELECT * FROM span WHERE id = ?", self._span.id)[0])
 
     def end_run(self, state: RunState = RunState.FINISHED, seconds: float | None = None) -> None:
         self.pause(seconds)
@@ -275,7 +243,7 @@ class LogWriter:
             connection.execute(f"INSERT OR REPLACE INTO run VALUES (?{', ?' * 12})", row)
         for span in self._changed_spans.values():
             span.revision = revision
-            connection.execute(f"INSERT OR REPLACE INTO span VALUES (?{', ?' * 12})", astuple(span))
+            connection.execute(f"INSERT OR REPLACE INTO span VALUES (?{', ?' * 13})", astuple(span))
         if self._rows:
             try:
                 rows = np.concatenate(self._rows).tolist()
@@ -303,27 +271,9 @@ class LogWriter:
                 synced=run.synced,
                 expired=False,
                 revision=0,
+                retimed=0,
                 first_frame=index,
                 last_track=self._last_track,
             )
         self._changed_spans[self._span.id] = self._span
         return self._span
-
-    @staticmethod
-    def _thin(run: OpenRun, heads: Heads, elapsed_ms: int) -> Heads:
-        run.logged_ms = {
-            track: ms for track, ms in run.logged_ms.items() if elapsed_ms - ms < POSE_INTERVAL_MS
-        }
-        due = heads[np.array([track not in run.logged_ms for track in heads.track.tolist()])]
-        run.logged_ms.update(dict.fromkeys(due.track.tolist(), elapsed_ms))
-        return due
-
-
-def _pose_rows(heads: Heads, first_seq: int, ms: int, frame: int) -> np.ndarray:
-    measured = np.array([heads.x, heads.y, heads.size, heads.frame_angle, heads.angle, 10 * heads.confidence])
-    tenths = np.rint(10 * measured).astype(np.int64)
-    rows = np.empty((len(heads), 8), np.int64)
-    rows[:, 0] = np.arange(first_seq, first_seq + len(heads))
-    rows[:, 1], rows[:, 2], rows[:, 3], rows[:, 4:7] = ms, frame, heads.track, tenths[:3].T
-    rows[:, 7] = tenths[3] % 3600 << 19 | tenths[4] % 3600 << 7 | tenths[5]
-    return rows
