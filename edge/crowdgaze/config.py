@@ -162,6 +162,8 @@ def _parse_yaml(content: bytes, file: Path | None) -> object:
         # PyYAML's own message quotes the line, which may hold a camera's password.
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = "use spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
+        if "\xa0".encode() in content:
+            problem = f"{problem} (the file holds no-break spaces, as pasted from a web page: retype them)"
         raise CrowdgazeError(f"{name}{line}: {problem}") from None
     except yaml.YAMLError:
         raise CrowdgazeError(f"{name} is not YAML text: save it as UTF-8") from None

@@ -102,6 +102,12 @@ def test_a_bare_stream_is_counted_and_timed():
         assert source.frame_count == 20
 
 
+def test_an_mpeg_stream_s_length_is_counted_not_guessed(shared_data):
+    with closing(source_of(shared_data / "clips" / "OneLeaveShop1front.mpg")) as source:
+        source.open()
+        assert source.length_seconds == 295 / 25
+
+
 @pytest.mark.parametrize("name", [os.fsdecode(b"caf\xe9.avi"), "50%d é.avi", "concat:a.avi"])
 def test_any_file_name_is_only_a_name(name):
     write_video("a.avi", [picture(0)] * 3)

@@ -193,5 +193,5 @@ class LogReader:
 
     @staticmethod
     def _span(row: Any) -> Span:
-        values = [*row[:8], bool(row[8]), bool(row[9]), *row[10:12]]
+        values: list[Any] = [*row[:8], bool(row[8]), bool(row[9]), *row[10:12]]
         return Span(*values)

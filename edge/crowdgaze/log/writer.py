@@ -175,8 +175,8 @@ class LogWriter:
         connection = self.reader.connection
         with transaction(self.path, connection):
             connection.execute(
-                """UPDATE span SET start_ms = ?1 + uptime_ms + elapsed_ms, synced = 1, revision = ?2, retimed = ?2
-                FROM run WHERE run.number = span.run AND boot = ?3
+                """UPDATE span SET start_ms = ?1 + uptime_ms + elapsed_ms, synced = 1, revision = ?2,
+                retimed = ?2 FROM run WHERE run.number = span.run AND boot = ?3
                 AND (NOT synced OR (span.id > ?4 AND start_ms != ?1 + uptime_ms + elapsed_ms))""",
                 (boot_ms, next_revision(connection), boot, after_span),
             )

@@ -14,6 +14,8 @@ from crowdgaze.sources.capture import open_capture
 PICTURE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
 SHORTFALL_SECONDS = 0.5  # headers are often this far out
 READ_ATTEMPTS = 200  # a damaged stretch of video fails one read for each packet
+# AVI, Matroska and MP4. For others, such as MPEG streams, FFmpeg guesses, and can be out a hundredfold.
+STATES_ITS_LENGTH = re.compile(rb"RIFF|\x1aE\xdf\xa3|....ftyp", re.DOTALL)
 TEXT_CODECS = (b"ansi", b"bint", b"xbin", b"idf\0")  # FFmpeg would play a text file as a video
 
 
@@ -62,8 +64,11 @@ class VideoFile(Recording):
     _capture: cv2.VideoCapture | None = None
 
     def open(self) -> None:
+        if self.path.is_fifo():
+            raise SourceError(f"{self.name} is a pipe: give a file, or serve the stream by RTSP or HTTP")
         try:
-            self.path.open("rb").close()
+            with self.path.open("rb") as file:
+                header = file.read(12)
         except OSError as error:
             raise SourceError(f"cannot open the source {self.name}: {error.strerror}") from None
         if self.path.suffix.lower() in PICTURE_SUFFIXES:
@@ -78,7 +83,7 @@ class VideoFile(Recording):
         self._stated_fps = capture.get(cv2.CAP_PROP_FPS) if capture.get(cv2.CAP_PROP_FPS) > 0 else 25.0
         self.fps = self.given_fps or self._stated_fps
         self.frame_count = int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
-        if not 0 < self.frame_count < 2**31:
+        if not 0 < self.frame_count < 2**31 or not STATES_ITS_LENGTH.match(header):
             self.frame_count = self._count_frames()
         self._frames_read, self._stamp, self._shift, self.seconds = 0, 0.0, 0.0, 0.0
 

@@ -1,0 +1,127 @@
+"""Runs the real service over a million frames, and checks that memory, file handles and latency stay flat.
+
+python -m benchmarks.soak [--frames 1000000] [--width 160]
+
+The camera plays the demo clip, reduced, as fast as the service takes it, and each frame counts as a tenth
+of a second. It is unplugged now and then, and the log is kept so small that old poses have to expire.
+"""
+
+import argparse
+import os
+import shutil
+import signal
+import tempfile
+import threading
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from crowdgaze.commands.demo import ASSETS
+from crowdgaze.config import parse_config
+from crowdgaze.service import feed as feed_module
+from crowdgaze.service.analysis import load_method
+from crowdgaze.service.clock import uptime
+from crowdgaze.service.feed import Capture, Feed
+from crowdgaze.service.live import Service
+from crowdgaze.service.status import read_status
+from crowdgaze.service.supervision import StopRequest
+from crowdgaze.sources import SourceError
+
+ROWS = 10
+OUTAGE_EVERY = 10_007
+LOG_BYTES = 2 * 2**20
+MOST_MIB_GROWTH, MOST_SLOWDOWN = 2.0, 1.25
+
+
+class HurriedCamera:
+    name = "soak"
+
+    def __init__(self, width: int) -> None:
+        capture = cv2.VideoCapture(str(ASSETS / "demo.mp4"))
+        self.film = []
+        while (frame := capture.read()[1]) is not None:
+            self.film.append(cv2.resize(frame, (width, width * 3 // 4), interpolation=cv2.INTER_AREA))
+        self.reads, self.began = 0, uptime()
+        self.wanted = threading.Semaphore()
+
+    def open(self) -> None:
+        pass
+
+    def read(self) -> np.ndarray:
+        self.reads += 1
+        if self.reads % OUTAGE_EVERY == 0:
+            raise SourceError("unplugged on purpose")
+        self.wanted.acquire(timeout=1)
+        return self.film[self.reads % len(self.film)]
+
+    def close(self) -> None:
+        pass
+
+    def uptime(self) -> float:
+        return self.began + self.reads / 10
+
+
+class MeasuredFeed(Feed):
+    """The frame loop calls `take` once a turn, so the CPU time between two calls is one frame's latency."""
+
+    def __init__(self, camera: HurriedCamera, frames: int, log: Path) -> None:
+        super().__init__(camera)
+        self.camera, self.log = camera, log
+        self.latencies = np.ones(frames // ROWS, np.float32)
+        self.rows: list[tuple[float, int, float]] = []
+        self.taken, self.taken_at = 0, 0.0
+
+    def take(self, timeout: float) -> Capture | None:
+        if self.taken_at:
+            self.latencies[self.taken % len(self.latencies)] = 1000 * (time.thread_time() - self.taken_at)
+            self.taken += 1
+            if self.taken % len(self.latencies) == 0:
+                self.report()
+        capture = super().take(timeout)
+        if capture:
+            self.camera.wanted.release()
+        self.taken_at = time.thread_time() if capture else 0
+        return capture
+
+    def report(self) -> None:
+        handles = len(os.listdir("/proc/self/fd"))
+        status = read_status(self.log)
+        median, high = np.percentile(self.latencies, [50, 99])
+        self.rows.append((status["memory_mib"], handles, median))
+        print(
+            f"{self.taken:9,} {status['memory_mib']:7.1f} {handles:8} {median:10.2f} {high:7.2f}"
+            f" {status['poses']:11,} {status['log_bytes'] / 2**20:8.1f}",
+            flush=True,
+        )
+        if len(self.rows) == ROWS:
+            signal.raise_signal(signal.SIGTERM)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--frames", type=int, default=1_000_000)
+    parser.add_argument("--width", type=int, default=160)
+    args = parser.parse_args()
+    camera = HurriedCamera(args.width)
+    feed_module.uptime = camera.uptime
+    feed_module.logger.disabled = True
+    with tempfile.TemporaryDirectory() as folder, StopRequest() as stop:
+        config = parse_config(b"")
+        share = LOG_BYTES / shutil.disk_usage(folder).total
+        config = replace(config, log=replace(config.log, path=Path(folder, "poses.db"), disk_share=share))
+        feed = MeasuredFeed(camera, args.frames, config.log.path)
+        print("   frames     MiB  handles  median ms  99% ms  poses held  log MiB")
+        Service(config, load_method(config), feed, stop).run()
+    # The first row includes warming up.
+    memory, handles, latency = np.array(feed.rows[1:]).T
+    slowdown = np.median(latency[-3:]) / np.median(latency[:3])
+    growth, opened = memory[-1] - memory[0], handles[-1] - handles[0]
+    print(f"Memory {growth:+.1f} MiB, handles {opened:+.0f}, latency x{slowdown:.2f}")
+    return int(growth > MOST_MIB_GROWTH or opened > 0 or slowdown > MOST_SLOWDOWN)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
