@@ -14,7 +14,8 @@ from crowdgaze.attention.wording import remarks
 MOST_HOUR_BARS = 48
 MOST_DAY_BARS = 92
 MOST_CALENDAR_DAYS = 35
-MOST_LABELS = 7
+# What fits under a chart on a phone.
+AXIS_CHARACTERS = 30
 MAP_WIDTH = 480
 
 
@@ -42,7 +43,7 @@ class Chart(NamedTuple):
 
     @property
     def label_every(self) -> int:
-        return math.ceil(len(self.bars) / MOST_LABELS)
+        return math.ceil(len(self.bars) * len(self.bars[-1].label) / AXIS_CHARACTERS)
 
 
 def time_charts(report: Report, target: int) -> list[Chart]:
@@ -61,7 +62,8 @@ def time_charts(report: Report, target: int) -> list[Chart]:
 
 def _bar(report: Report, slot: Slot, target: int, unit: str) -> Bar:
     start, sums = report.local(slot.start), slot.sums(target)
-    label = f"{start:%H:%M}" if unit == "hour" else f"{start.day} {start:%b}"
+    day = f"{start:%a}" if len(report.days) <= 7 else f"{start.day} {start:%b}"
+    label = f"{start:%H:%M}" if unit == "hour" else day
     counts = "" if slot.missing else _counts(sums.passers, sums.watchers, target)
     title = f"{report.label(slot, unit)}: {', '.join(filter(None, (counts, remarks(slot, target))))}"
     passers = None if slot.missing else sums.passers
@@ -121,12 +123,12 @@ def _on_screen(angle: float, radius: float) -> tuple[float, float]:
 
 def rose(scene: Scene) -> list[Petal]:
     """A petal's area, not its length, is in proportion to its share. The longest reaches 100."""
-    petals = []
-    for name, angle, seconds in zip(CLASS_NAMES, CLASS_ANGLES, scene.rose.tolist(), strict=True):
-        radius = 100 * math.sqrt(seconds / (scene.rose.max() or 1))
+    petals, sure = [], scene.seconds.sum(axis=0)[:-1]
+    for name, angle, seconds in zip(CLASS_NAMES, CLASS_ANGLES, sure.tolist(), strict=True):
+        radius = 100 * math.sqrt(seconds / (sure.max() or 1))
         (x0, y0), (x1, y1) = _on_screen(angle - 21, radius), _on_screen(angle + 21, radius)
         path = f"M0 0L{x0} {y0}A{radius:.1f} {radius:.1f} 0 0 0 {x1} {y1}Z"
-        petals.append(Petal(name, seconds / (scene.rose.sum() or 1), path, _on_screen(angle, 124)))
+        petals.append(Petal(name, seconds / (sure.sum() or 1), path, _on_screen(angle, 124)))
     return petals
 
 
@@ -134,7 +136,7 @@ class Tile(NamedTuple):
     x: float
     y: float
     shade: float
-    angle: int | None  # None where no direction prevailed
+    angles: list[int]
     seconds: float
 
 
@@ -152,13 +154,13 @@ class Map(NamedTuple):
 def head_map(scene: Scene) -> Map:
     height = round(MAP_WIDTH / scene.aspect)
     across, down = MAP_WIDTH / COLUMNS, round(height / ROWS, 2)
-    busiest = scene.seconds.max()
+    busiest = scene.seconds.sum(axis=1).max()
     tiles = [
         Tile(
             cell["column"] * across,
             round(cell["row"] * down, 2),
             round(0.08 + 0.62 * math.sqrt(cell["seconds"] / busiest), 2),
-            cell["angle"] if cell["agreement"] >= 0.3 else None,
+            cell["angles"],
             cell["seconds"],
         )
         for cell in scene.cells()

@@ -32,22 +32,23 @@ class Camera:
 
     def floor_point(self, x: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """The place on the floor that a pixel shows."""
-        right, ahead, down = self._ray(x, y)
+        right, ahead, down = self.ray(x, y)
         down = np.maximum(down, FLATTEST_RAY)
         return right / down, ahead / down
 
     def place_of_head(self, x: ArrayLike, y: ArrayLike, size: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """The place on the floor under a head. Its size gives its distance, so eye level works too."""
-        right, ahead, down = self._ray(x, y)
+        right, ahead, down = self.ray(x, y)
         down = np.maximum(down + np.multiply(size, HEAD_ABOVE_FLOOR / self.focal_length), FLATTEST_RAY)
         return right / down, ahead / down
 
     def bearing_to_camera(self, x: ArrayLike, y: ArrayLike) -> np.ndarray:
         """Added to a pose's angle, this gives a bearing: 0 along -y and 90 along +x, anywhere in view."""
-        right, ahead, _ = self._ray(x, y)
+        right, ahead, _ = self.ray(x, y)
         return np.degrees(np.arctan2(-right, ahead))
 
-    def _ray(self, x: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def ray(self, x: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """How far a pixel's ray goes to the right, ahead and down, for each unit along the lens's axis."""
         right = np.subtract(x, self.width / 2) / self.focal_length
         below = np.subtract(y, self.height / 2) / self.focal_length
         sine, cosine = math.sin(math.radians(self.tilt)), math.cos(math.radians(self.tilt))

@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from crowdgaze.angles import CLASS_NAMES, UNSURE, nearest_class
+from crowdgaze.angles import CLASS_ANGLES, CLASS_NAMES, UNSURE, nearest_class
 
 COLUMNS, ROWS = 16, 12
+DIRECTIONS = (*CLASS_NAMES, UNSURE)
+# A direction is usual in a cell if it has this share of the time, and no less than the two beside it.
+USUAL_SHARE = 0.2
 
 
 class Scene:
     def __init__(self) -> None:
         self.aspect = 4 / 3
-        self.rose = np.zeros(len(CLASS_NAMES))
-        self.seconds = np.zeros(ROWS * COLUMNS)
-        self.sure_seconds = np.zeros(ROWS * COLUMNS)
-        self.pull = np.zeros(ROWS * COLUMNS, complex)  # directions added as vectors
+        self.seconds = np.zeros((ROWS * COLUMNS, len(DIRECTIONS)))
 
     def add(
         self, x: np.ndarray, y: np.ndarray, angle: np.ndarray, unsure: np.ndarray, seconds: np.ndarray
@@ -23,32 +23,27 @@ class Scene:
         """`x` and `y` are fractions of the frame."""
         column = np.clip(x * COLUMNS, 0, COLUMNS - 1).astype(int)
         cell = np.clip(y * ROWS, 0, ROWS - 1).astype(int) * COLUMNS + column
-        sure_seconds, radians = seconds * ~unsure, np.radians(angle)
-        self.rose += np.bincount(nearest_class(angle), sure_seconds, len(self.rose))
-        self.seconds += np.bincount(cell, seconds, ROWS * COLUMNS)
-        self.sure_seconds += np.bincount(cell, sure_seconds, ROWS * COLUMNS)
-        self.pull += np.bincount(cell, sure_seconds * np.cos(radians), ROWS * COLUMNS)
-        self.pull += 1j * np.bincount(cell, sure_seconds * np.sin(radians), ROWS * COLUMNS)
+        index = cell * len(DIRECTIONS) + np.where(unsure, len(CLASS_NAMES), nearest_class(angle))
+        self.seconds += np.bincount(index, seconds, self.seconds.size).reshape(self.seconds.shape)
 
     def directions(self) -> dict[str, float]:
         """Seconds spent facing each way."""
-        seconds = (*self.rose, self.seconds.sum() - self.sure_seconds.sum())
-        return {
-            name: round(float(value), 1) for name, value in zip((*CLASS_NAMES, UNSURE), seconds, strict=True)
-        }
+        return dict(zip(DIRECTIONS, self.seconds.sum(axis=0).round(1).tolist(), strict=True))
 
     def cells(self) -> list[dict[str, Any]]:
-        """Each cell that held a head. `agreement` is 1 if all faced `angle`, and 0 if no way prevailed."""
+        """Each cell that held a head, with its usual directions, commonest first: a pavement has two."""
         cells = []
-        for cell in np.flatnonzero(self.seconds).tolist():
-            sure = self.sure_seconds[cell]
+        for cell in np.flatnonzero(self.seconds.sum(axis=1)).tolist():
+            sure = self.seconds[cell, :-1]
+            usual = (
+                (sure > USUAL_SHARE * sure.sum()) & (sure >= np.roll(sure, 1)) & (sure >= np.roll(sure, -1))
+            )
             cells.append(
                 {
                     "column": cell % COLUMNS,
                     "row": cell // COLUMNS,
-                    "seconds": round(float(self.seconds[cell]), 1),
-                    "angle": round(float(np.angle(self.pull[cell], deg=True))) % 360 if sure else None,
-                    "agreement": round(float(abs(self.pull[cell]) / sure), 2) if sure else 0,
+                    "seconds": round(float(self.seconds[cell].sum()), 1),
+                    "angles": [CLASS_ANGLES[index] for index in np.argsort(-sure) if usual[index]],
                 }
             )
         return cells

@@ -89,7 +89,8 @@ class Tally:
         self.period, self.zone = period, zone
         self.zeros = np.zeros((targets + 1, len(Sums._fields)))
         self.undated = Slot(0, 0, self.zeros.copy())
-        self.seen: dict[float, Slot] = {}
+        self.seen: list[Slot] = []
+        self._by_quarter: dict[float, Slot] = {}
 
     def add_watch(self, watch: Watch) -> None:
         moment, end = max(watch.start, self.period.since), min(watch.end, self.period.until)
@@ -132,10 +133,9 @@ class Tally:
         """Every hour from the period's start to its end; an open end stops where the record does."""
         slots: list[Slot] = []
         moment = self.period.since
-        for start in sorted(self.seen):
-            slots.extend(self._silence(moment, self.seen[start].start))
-            slots.append(self.seen[start])
-            moment = slots[-1].end
+        for hour in sorted(self.seen, key=lambda hour: hour.start):
+            slots += [*self._silence(moment, hour.start), hour]
+            moment = hour.end
         return [*slots, *self._silence(moment, self.period.until)]
 
     def days(self, hours: list[Slot]) -> list[Slot]:
@@ -168,11 +168,13 @@ class Tally:
             start = stop
 
     def _hour(self, moment: float) -> Slot:
-        start, end = self._bounds(moment)
-        if start not in self.seen:
-            clipped = max(start, self.period.since), min(end, self.period.until)
-            self.seen[start] = Slot(*clipped, self.zeros.copy())
-        return self.seen[start]
+        quarter = moment // QUARTER
+        if quarter not in self._by_quarter:
+            start, end = self._bounds(moment)
+            slot = Slot(max(start, self.period.since), min(end, self.period.until), self.zeros.copy())
+            self.seen.append(slot)
+            self._by_quarter |= dict.fromkeys(range(int(start // QUARTER), int(end // QUARTER)), slot)
+        return self._by_quarter[quarter]
 
     def _bounds(self, moment: float) -> tuple[float, float]:
         """The local hour around a moment. Where clocks change by half an hour, it is half an hour long."""

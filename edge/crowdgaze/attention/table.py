@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
+from crowdgaze.angles import CLASS_STEP
 from crowdgaze.attention.compare import MEASURES
 from crowdgaze.attention.report import WHOLE_FRAME, Report
 from crowdgaze.attention.scene import COLUMNS, ROWS
@@ -83,10 +84,10 @@ def _rose(report: Report) -> list[str]:
 def _map(report: Report) -> list[str]:
     lines = [[" "] * COLUMNS for _ in range(ROWS)]
     for cell in report.scene.cells():
-        arrow = "v>^<"[round(cell["angle"] / 90) % 4] if cell["agreement"] >= 0.3 else "o"
+        arrow = "↓↘→↗↑↖←↙"[cell["angles"][0] // CLASS_STEP] if cell["angles"] else "·"
         lines[cell["row"]][cell["column"]] = arrow
     edge = f"+{'-' * (2 * COLUMNS + 1)}+"
-    title = "where heads were, and their usual direction (v: the camera, o: none)"
+    title = "where heads were, and their commonest direction (↓ is towards the camera)"
     return [title, edge, *(f"| {' '.join(line)} |" for line in lines), edge]
 
 

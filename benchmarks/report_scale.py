@@ -1,0 +1,117 @@
+"""Time and peak memory of `crowdgaze report` over a simulated shop's log, at several sizes.
+
+python -m benchmarks.report_scale [--millions 1 10] [--keep DIR]
+"""
+
+import argparse
+import math
+import os
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+
+from crowdgaze.log.writer import LogWriter
+
+CONFIG = """timezone: Europe/London
+masks: [[[0, 0], [0.2, 0], [0, 0.2]]]
+targets:
+  - {name: Window display, zone: [[0.15, 0.3], [0.85, 0.3], [0.85, 1], [0.15, 1]], facing: 0}
+  - {name: Sign, facing: 180, tolerance: 30}
+  - {name: Side window, line: [[0.02, 0.95], [0.12, 0.6]]}
+"""
+START_MS = int(datetime(2026, 3, 2, tzinfo=UTC).timestamp() * 1000)
+SPAN_MS, STEP_MS, WIDTH, HEIGHT = 300_000, 200, 1152, 648
+LIMIT_SECONDS, LIMIT_MIB = 30, 150
+
+
+def span_of_poses(rng: np.random.Generator, hour: float, first_track: int, appeal: float) -> np.ndarray:
+    """Five minutes of people crossing the picture, as the columns of the log's pose table after seq."""
+    busy = 0.02 + math.exp(-(((hour - 12.8) / 2.6) ** 2)) + 0.8 * math.exp(-(((hour - 17.6) / 1.6) ** 2))
+    passers = [np.empty((0, 7), np.int64)]
+    for track in range(first_track, first_track + rng.poisson(17 * busy)):
+        look = round(3 + rng.lognormal(1.6, 1.1)) % 150 if rng.random() < appeal else 0
+        count, row = rng.integers(30, 45) + look, rng.uniform(0.25, 0.8)
+        step, x = np.arange(count), np.linspace(0, 1, count)
+        rightwards = rng.random() < 0.55
+        angle = np.full(count, 90.0 if rightwards else 270.0)
+        angle[(count - look) // 2 :][:look] = 0 if rng.random() < 0.8 else 180
+        angle = (angle + rng.normal(0, 12, count)) % 360
+        frame = step + rng.integers(SPAN_MS // STEP_MS - count)
+        place = [(x if rightwards else 1 - x) * WIDTH * 10, row * HEIGHT * 10, 100 + 350 * row]
+        tenths = (angle * 10).astype(np.int64)
+        gaze = tenths << 19 | tenths << 7 | rng.integers(45, 100, count)
+        columns = [frame * STEP_MS, frame * 2, track, *place, gaze]
+        passers.append(np.column_stack(np.broadcast_arrays(*columns)).astype(np.int64))
+    poses = np.concatenate(passers)
+    return poses[np.argsort(poses[:, 0], kind="stable")]
+
+
+def simulate(path: Path, wanted: int) -> int:
+    """Fills the tables directly, which is many times faster than logging frame by frame."""
+    with LogWriter(path) as writer:
+        writer.begin_run("simulation", (WIDTH, HEIGHT), START_MS, live=True)
+    rng, written, tracks, span = np.random.default_rng(0), 0, 0, 0
+    with closing(sqlite3.connect(path)) as database, database:
+        for elapsed in range(0, 2**62, SPAN_MS):
+            day, hour = divmod(elapsed / 3_600_000, 24)
+            if written >= wanted and hour == 0:
+                return written
+            if day == 9 and 10 <= hour < 15:  # a power cut
+                continue
+            poses = span_of_poses(rng, hour, tracks + 1, appeal=0.15 if day < 7 else 0.22)
+            span, tracks = span + 1, max(tracks, int(poses[:, 2].max(initial=0)))
+            database.execute(
+                """INSERT INTO span (id, run, start_ms, elapsed_ms, length_ms, frames, first_seq, poses,
+                synced, expired, revision, first_frame, last_track, retimed)
+                VALUES (?, 1, ?, ?, ?, 3000, ?, ?, 1, 0, 1, ?, ?, 0)""",
+                (span, START_MS + elapsed, elapsed, SPAN_MS, written + 1, len(poses), elapsed // 100, tracks),
+            )
+            database.executemany(f"INSERT INTO pose VALUES (NULL{', ?' * 7})", poses.tolist())
+            written += len(poses)
+    return written
+
+
+def measure(*arguments: object) -> tuple[float, float]:
+    """CPU seconds and peak MiB of one report, in a process of its own."""
+    process = subprocess.Popen([sys.executable, "-m", "crowdgaze", "report", *map(str, arguments)])
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit("the report failed")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--millions", type=float, nargs="+", default=[1, 10])
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="leave the logs and reports here")
+    args = parser.parse_args()
+    missed = False
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = args.keep or Path(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        config = folder / "shop.yaml"
+        config.write_text(CONFIG)
+        print("     poses  format  CPU s  s a million  peak MiB")
+        for millions in args.millions:
+            log = folder / f"shop-{millions:g}.db"
+            log.unlink(missing_ok=True)
+            poses = simulate(log, int(millions * 1e6))
+            for form in ("json", "html", "csv"):
+                rows = ("--by", "passer") if form == "csv" else ()
+                seconds, mib = measure(log, "--config", config, "-o", log.with_suffix(f".{form}"), *rows)
+                print(
+                    f"{poses:10,}  {form:6}  {seconds:5.1f}  {seconds / poses * 1e6:11.2f}  {mib:8.0f}",
+                    flush=True,
+                )
+                missed |= mib > LIMIT_MIB or (millions <= 10 and seconds > LIMIT_SECONDS)
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,72 @@
+"""`crowdgaze preview`: a page for aiming the camera and drawing masks and targets."""
+
+import argparse
+import getpass
+import signal
+import socket
+import sys
+import time
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from crowdgaze.config import Config, add_config_argument, load_config, parse_config
+from crowdgaze.errors import CrowdgazeError
+from crowdgaze.preview.server import PreviewServer
+from crowdgaze.preview.viewfinder import Viewfinder
+
+NEW_CONFIG = Path("crowdgaze.yaml")
+IDLE_MINUTES = 30
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_argument(parser)
+    parser.add_argument("--source", metavar="S", help="a camera or video to show if no service is running")
+    parser.add_argument(
+        "--log", type=Path, metavar="FILE", help="the log of the running service to look through"
+    )
+    parser.add_argument(
+        "--port", type=int, default=8420, help="on 127.0.0.1 (default: 8420; 0: any free one)"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    if not 0 <= args.port < 2**16:
+        raise CrowdgazeError("--port must be from 0 to 65535")
+    config, file = _config(args.config)
+    if args.source:
+        config = replace(config, sources=(args.source,))
+    if args.log:
+        config = replace(config, log=replace(config.log, path=args.log))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    viewfinder = Viewfinder(config)
+    with (
+        PreviewServer(args.port, viewfinder, file, _tell) as server,
+        closing(viewfinder),
+        suppress(KeyboardInterrupt),
+    ):
+        viewfinder.start()
+        port = server.server_address[1]
+        tunnel = f"ssh -N -L {port}:127.0.0.1:{port} {getpass.getuser()}@{socket.gethostname()}"
+        _tell(f"From another computer, first run there: {tunnel}")
+        _tell(f"Drawings are saved to {file}. Ctrl-C stops the page. This link works once:")
+        print(server.link, flush=True)
+        server.timeout = 1
+        while time.monotonic() < viewfinder.asked_at + 60 * IDLE_MINUTES:
+            server.handle_request()
+        _tell(f"Stopped, since no page has been open for {IDLE_MINUTES} minutes.")
+    return 0
+
+
+def _config(named: Path | None) -> tuple[Config, Path]:
+    """The config, and the file to save to. That need not exist yet."""
+    if named is None and (config := load_config()).path:
+        return config, config.path
+    file = named or NEW_CONFIG
+    if not file.parent.is_dir():
+        raise CrowdgazeError(f"cannot keep a config in {file.parent}: there is no such folder")
+    return (load_config(file) if file.exists() else parse_config(b"", file)), file
+
+
+def _tell(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)

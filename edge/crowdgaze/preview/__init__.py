@@ -1,0 +1,1 @@
+"""The set-up page: a live picture on which masks and targets are drawn."""

@@ -1,0 +1,153 @@
+"""Serves the set-up page on loopback, to whoever holds the link that was printed.
+
+The link's token works once, and buys a key that the page sends in a header. A cookie would not do: browsers
+send it to every port of localhost, so to other users' servers too.
+"""
+
+import json
+import re
+import secrets
+import socketserver
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qs
+
+from crowdgaze.errors import CrowdgazeError
+from crowdgaze.preview.drawing import load_drawing, save_drawing
+from crowdgaze.preview.viewfinder import Viewfinder
+
+# Any port, since a tunnel's near end may have another than ours.
+LOOPBACK_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d{1,5})?", re.IGNORECASE)
+MAX_BODY = 512 * 1024
+ASSETS = {"/page.js": "text/javascript", "/editor.js": "text/javascript", "/page.css": "text/css"}
+HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+    "img-src data:; frame-ancestors 'none'; base-uri 'none'; form-action 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class PreviewServer(socketserver.ThreadingTCPServer):
+    allow_reuse_address = daemon_threads = True
+
+    def __init__(self, port: int, viewfinder: Viewfinder, file: Path, tell: Callable[[str], None]) -> None:
+        self.viewfinder, self.file, self.tell = viewfinder, file, tell
+        self.key = secrets.token_urlsafe(32)
+        self._token = secrets.token_urlsafe(24)
+        self._lock = threading.Lock()
+        try:
+            super().__init__(("127.0.0.1", port), _Handler)
+        except OSError as error:
+            raise CrowdgazeError(
+                f"cannot use port {port} ({error.strerror}): choose another with --port"
+            ) from None
+
+    @property
+    def link(self) -> str:
+        return f"http://127.0.0.1:{self.server_address[1]}/?token={self._token}"
+
+    def redeem(self, token: str) -> bool:
+        with self._lock:
+            if not _same(token, self._token):
+                return False
+            self._token = secrets.token_urlsafe(24)
+            self.tell(f"The page is open. For another window: {self.link}")
+            return True
+
+    def answer(self, action: str, request: dict[str, Any]) -> dict[str, Any] | None:
+        if action == "/frame":
+            return self.viewfinder.look(request.get("after"), request.get("draft"))
+        with self._lock:
+            if action == "/load":
+                return {"drawing": load_drawing(self.file), "file": str(self.file)}
+            if action == "/save" and "drawing" in request:
+                drawing = save_drawing(self.file, request["drawing"], request.get("based_on"))
+                self.tell(f"Saved. To see the figures: crowdgaze report --config {self.file}")
+                return {"drawing": drawing, "file": str(self.file)}
+        return None
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: PreviewServer
+    timeout = 20
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):  # the page was closed
+            super().handle()
+
+    def log_message(self, *_: object) -> None:
+        """A request's line holds the token, and a stranger chooses the rest of it."""
+
+    def do_GET(self) -> None:
+        path, _, query = self.path.partition("?")
+        if not self._is_own_page():
+            self._refuse(HTTPStatus.FORBIDDEN, "this page answers only to itself, on localhost")
+        elif path == "/":
+            # Without a token the page comes with no key, so that it works only as a reload of its own tab.
+            granted = self.server.redeem(parse_qs(query).get("token", [""])[0])
+            page = _asset("page.html").replace(b"{key}", self.server.key.encode() if granted else b"")
+            self._send(HTTPStatus.OK if granted else HTTPStatus.FORBIDDEN, "text/html", page)
+        elif path in ASSETS:
+            self._send(HTTPStatus.OK, ASSETS[path], _asset(path[1:]))
+        else:
+            self._refuse(HTTPStatus.NOT_FOUND, "no such page")
+
+    def do_POST(self) -> None:
+        length = self.headers.get("Content-Length", "")
+        if not self._is_own_page() or not _same(
+            self.headers.get("Authorization", ""), f"Bearer {self.server.key}"
+        ):
+            self._refuse(HTTPStatus.FORBIDDEN, "this link has been used: open the newest one in the terminal")
+        elif not re.fullmatch(r"[0-9]{1,9}", length) or int(length) > MAX_BODY:
+            self._refuse(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"a request may have {MAX_BODY} bytes at most")
+        else:
+            self._act(self.rfile.read(int(length)))
+
+    def _act(self, body: bytes) -> None:
+        request = None
+        with suppress(ValueError, RecursionError):
+            request = json.loads(body)
+        try:
+            answer = self.server.answer(self.path, request) if isinstance(request, dict) else None
+        except CrowdgazeError as error:
+            return self._refuse(HTTPStatus.UNPROCESSABLE_ENTITY, str(error))
+        if answer is None:
+            return self._refuse(HTTPStatus.BAD_REQUEST, "not a request that the page makes")
+        self._send(HTTPStatus.OK, "application/json", json.dumps(answer).encode())
+
+    def _is_own_page(self) -> bool:
+        """The Host check stops a site that points its own name at 127.0.0.1; Origin stops any other."""
+        host = self.headers.get("Host", "")
+        origin = self.headers.get("Origin", f"http://{host}" if self.command == "GET" else "")
+        return LOOPBACK_HOST.fullmatch(host) is not None and origin == f"http://{host}"
+
+    def _refuse(self, status: HTTPStatus, reason: str) -> None:
+        self._send(status, "application/json", json.dumps({"error": reason}).encode())
+
+    def _send(self, status: HTTPStatus, kind: str, body: bytes) -> None:
+        self.send_response(status)
+        for name, value in {
+            **HEADERS,
+            "Content-Type": f"{kind}; charset=utf-8",
+            "Content-Length": len(body),
+        }.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(body)
+
+
+def _same(given: str, secret: str) -> bool:
+    return secrets.compare_digest(given.encode(), secret.encode())
+
+
+def _asset(name: str) -> bytes:
+    return files("crowdgaze.preview").joinpath("static", name).read_bytes()
