@@ -89,7 +89,7 @@ def test_a_change_touches_only_its_own_characters(file):
 
 def test_a_new_target_follows_the_users_indentation(file):
     save(file, lambda drawn: drawn["targets"].append({"name": "no", "zone": TRIANGLE}))
-    added = "    - name: 'no'\n      zone: [[0, 0], [0.5, 0], [0.5, 0.25]]\n      facing: 0\n      tolerance: 45\n"
+    added = f"    - name: 'no'\n      zone: {TRIANGLE}\n      facing: 0\n      tolerance: 45\n"
     assert file.read_text() == WRITTEN.replace("# about the log", f"{added}# about the log")
 
 
