@@ -1,5 +1,6 @@
 """A Raspberry Pi camera, through picamera2."""
 
+import gc
 import os
 import time
 from collections.abc import Iterator
@@ -10,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 import cv2
 import numpy as np
 
+from crowdgaze.errors import CrowdgazeError
+from crowdgaze.service.supervision import Systemd
 from crowdgaze.sources import PI_CAMERA, SourceError, picamera_modes
 from crowdgaze.sources.picamera_settings import CameraSettings, mains_frequency, profile_for
 
@@ -30,7 +33,7 @@ BUSY = "another program is using the Pi camera: close it (for the service: sudo 
 
 def make_camera(config: "Config") -> "PiCamera":
     settings = config.camera
-    local_mains = mains_frequency(config.timezone and config.timezone.key)
+    local_mains = mains_frequency(config.timezone.key if config.timezone else None)
     return PiCamera(settings, local_mains if settings.mains is None else settings.mains)
 
 
@@ -89,6 +92,8 @@ class PiCamera:
             for step in (camera.stop, camera.close):
                 with suppress(RuntimeError, OSError):  # the camera may be gone
                     step()
+            del camera, step
+            gc.collect()  # it refers to itself, and holds file handles until it is collected
 
     def _acquire(self) -> None:
         # Each Picamera2() that fails leaks a pipe, and we may retry for months: rule out what we can first.
@@ -169,7 +174,7 @@ class PiCamera:
                 request.release()
         except TimeoutError:
             raise SourceError(
-                f"the Pi camera gave no frame for {STALL_SECONDS:g} s: check its ribbon cable and the power supply"
+                f"the Pi camera gave no frame for {STALL_SECONDS:g} s: check its cable and the power supply"
             ) from None
         except (RuntimeError, OSError) as error:
             raise SourceError(f"the Pi camera failed: {error}") from None
@@ -177,15 +182,17 @@ class PiCamera:
 
 def _import_picamera2() -> Any:
     os.environ.setdefault("LIBCAMERA_LOG_LEVELS", "*:ERROR")
+    # A command ends at once. The service stays up, so that `status` and `doctor` can say what is wrong.
+    failure = SourceError if Systemd() else CrowdgazeError
     try:
         import picamera2
     except ImportError as error:
-        raise SourceError(
+        raise failure(
             f"picamera2 cannot be imported ({error}): on a Pi, run sudo systemd/install.sh; "
             "elsewhere, name a video, a stream or a USB camera's number as the source"
         ) from None
     except ValueError as error:  # "numpy.dtype size changed"
-        raise SourceError(
+        raise failure(
             f"picamera2 needs apt's numpy, but {np.__file__} hides it ({str(error).partition(',')[0]}): "
             "remove that one with pip uninstall numpy"
         ) from None

@@ -1,0 +1,45 @@
+# crowdgaze's config. Every key is optional: remove a key's "# " to set it. After a change, run
+#     sudo systemctl restart crowdgaze && crowdgaze doctor
+# Points are [x, y], as fractions of the picture from its top left. `crowdgaze preview` draws them for you.
+
+## picamera, a USB camera (/dev/v4l/by-id/...), or an rtsp:// or http:// address.
+source: picamera
+
+## Only for source: picamera.
+# camera:
+#   profile: auto        # or v2, v2-noir, module3, module3-wide, hq; only v2-noir has to be named
+#   width: 1024          # pixels; the whole view is kept. More gives larger heads and fewer frames a second
+#   fps: 10
+#   focus: 4             # metres to the people; Module 3 only
+#   mains: auto          # 50 or 60 (Hz), against flickering lamps; auto goes by the time zone
+#   upside_down: false
+#   number: 0            # which camera, on a Pi with two
+
+## The lens, and how far it points down. Used for targets that are drawn as a line.
+# view:
+#   field_of_view: 66    # degrees across the picture
+#   tilt: 20             # degrees below level
+
+## For hours and days in reports. The default is the system's.
+# timezone: Europe/London
+
+## The oldest poses are deleted only to stay within disk_share, unless you also set an age.
+# log:
+#   path: /var/lib/crowdgaze/poses.db   # the service can write only in this folder
+#   disk_share: 0.25
+#   max_age_days: 90
+
+## Where heads are ignored: screens, mirrors, a neighbour's door.
+# masks:
+#   - [[0, 0], [0.2, 0], [0.2, 0.3]]
+
+## What people might look at. `crowdgaze report` counts passers and watchers for each.
+# targets:
+#   - name: window
+#     zone: [[0.1, 0.4], [0.9, 0.4], [0.9, 1], [0.1, 1]]   # where heads count; default: everywhere
+#     facing: 0          # of someone looking at it: 0 the camera, 90 the picture's right, 270 its left
+#     tolerance: 45      # degrees to either side
+
+## Nothing leaves this device unless you set this. The token goes in /etc/crowdgaze/upload-token.
+# upload:
+#   url: https://example.org/poses

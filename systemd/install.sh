@@ -1,0 +1,250 @@
+#!/bin/bash
+# Installs, upgrades or removes the crowdgaze service.
+set -euo pipefail
+umask 022
+export PATH=$PATH:/usr/sbin:/sbin
+
+REPO=$(cd "$(dirname "$(readlink -f "$0")")/.." && pwd)
+PREFIX=/opt/crowdgaze
+CURRENT=$PREFIX/current
+COMMAND=/usr/local/bin/crowdgaze
+CONFIG=/etc/crowdgaze/crowdgaze.yaml
+STATE=/var/lib/crowdgaze
+UNIT=/etc/systemd/system/crowdgaze.service
+WATCHDOG=/etc/systemd/system.conf.d/60-crowdgaze-watchdog.conf
+BOOT=/boot/firmware
+PYTHON=/usr/bin/python3
+
+usage() {
+    cat <<END
+Usage: sudo systemd/install.sh [OPTION...]
+
+Installs crowdgaze as a service and starts it. Run it again to upgrade: the config, the model
+and the log are kept, and if anything fails the old version goes on running.
+
+  --boot-files  also add the memory cap's and watchdog's settings to $BOOT, with a backup
+  --user NAME   who may read the log without sudo (default: whoever ran sudo)
+  --uninstall   remove the service and the program; keep the config, the model and the log
+  --dry-run     print what would be done, and change nothing
+END
+}
+
+say() { echo "$*" >&2; }
+fail() { say "install.sh: $*"; exit 1; }
+step() { say "==> $*"; }
+# Every change to the system goes through `run`.
+run() { if $dry_run; then echo "    ${*@Q}" | tr -d "'"; else "$@"; fi; }
+
+check_system() {
+    # A 32-bit Pi OS often runs a 64-bit kernel, so uname alone would let it through.
+    if [[ $(getconf LONG_BIT) == 32 || $(dpkg --print-architecture 2>&1) =~ ^(armhf|armel|i386)$ ||
+        $(uname -m) == armv* ]]; then
+        fail "this system is 32-bit, and onnxruntime has no 32-bit build: flash Raspberry Pi OS (64-bit)"
+    fi
+    command -v apt-get >/dev/null || fail "this needs Raspberry Pi OS or Debian; elsewhere use: pip install ."
+    $PYTHON -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ||
+        fail "crowdgaze needs Python 3.11 or later as $PYTHON: flash Raspberry Pi OS Bookworm or Trixie"
+    [[ -z $reader ]] || id -- "$reader" &>/dev/null || fail "there is no user called $reader"
+    if $boot_files && [[ ! -f $BOOT/config.txt || ! -f $BOOT/cmdline.txt ]]; then
+        fail "--boot-files needs a Raspberry Pi's config.txt and cmdline.txt in $BOOT"
+    fi
+}
+
+take_control() {
+    $dry_run && return
+    [[ $EUID == 0 ]] || fail "this needs root: run it with sudo"
+    [[ -d /run/systemd/system ]] || fail "systemd is not running here; without it use: pip install ."
+    exec 9>/run/crowdgaze-install.lock
+    flock --nonblock 9 || fail "another install.sh is running"
+}
+
+install_packages() {
+    step "Installing system packages"
+    run apt-get update -qq || say "apt could not refresh its lists; going on with those that it has"
+    local packages=(python3-venv python3-numpy acl)
+    if $dry_run || apt-cache show python3-picamera2 2>/dev/null | grep '^Version' >/dev/null; then
+        packages+=(python3-picamera2)
+    else
+        say "apt offers no python3-picamera2 here, so only USB and network cameras will work"
+    fi
+    # --no-upgrade: never change numpy or libcamera under a service that is running.
+    DEBIAN_FRONTEND=noninteractive run apt-get install -qq --yes --no-install-recommends --no-upgrade \
+        -o DPkg::Lock::Timeout=600 -o Dpkg::Use-Pty=0 "${packages[@]}" ||
+        fail "apt could not install ${packages[*]}: check the network, then run this again"
+}
+
+# Each version gets a venv of its own, so that the old one is whole until the new one has run.
+build_release() {
+    step "Installing crowdgaze in $release"
+    local numpy
+    numpy=$($PYTHON -I -c 'import numpy; print(numpy.__version__)' 2>/dev/null) || numpy="(apt's)"
+    # picamera2's helpers are compiled against apt's numpy, and break if the venv gets another.
+    local pins=("numpy==$numpy")
+    if [[ $numpy == 1.* ]]; then pins+=("opencv-python-headless<4.12"); fi
+    run $PYTHON -m venv --system-site-packages "$release"
+    # /tmp can be in RAM, which a Pi Zero cannot spare.
+    TMPDIR=/var/tmp run "$release/bin/pip" install --quiet --disable-pip-version-check --no-cache-dir \
+        --prefer-binary "${pins[@]}" "$REPO" ||
+        fail "pip could not install crowdgaze: check the network, the clock and the free space"
+    run cp "$REPO/systemd/crowdgaze.service" "$release"
+}
+
+# Targets drawn as lines need the lens's angle, which is 62° to 102° on Raspberry Pi's cameras.
+note_the_lens() {
+    local degrees
+    degrees=$("$release/bin/python" -I -c 'from crowdgaze.sources.picamera_settings import attached_profile
+print(getattr(attached_profile(), "field_of_view", None) or "")')
+    [[ -z $degrees ]] || sed -i "s/^# view:/view:/; s/^#   field_of_view: 66/  field_of_view: $degrees/" $CONFIG
+}
+
+create_user_and_config() {
+    step "Setting up the user crowdgaze, $CONFIG and $STATE"
+    id crowdgaze &>/dev/null ||
+        run useradd --system --user-group --home-dir $STATE --shell /usr/sbin/nologin crowdgaze
+    run install -d -m 750 -g crowdgaze ${CONFIG%/*}
+    run install -d -m 750 -g crowdgaze -o crowdgaze $STATE
+    # The service can read what is put beside the config, such as a token or a certificate.
+    run setfacl --default -m g:crowdgaze:rX ${CONFIG%/*}
+    if [[ ! -e $CONFIG ]]; then
+        run install -m 640 -g crowdgaze "$REPO/firmware_config/crowdgaze.yaml" $CONFIG
+        $dry_run || note_the_lens
+    fi
+    # An ACL works at once, where a new group would need a new login. Each file's own mode still limits it.
+    if [[ -n $reader && $reader != root ]]; then
+        run setfacl --recursive --physical -m "u:$reader:rX,d:u:$reader:rwX" $STATE
+        run setfacl -m "u:$reader:rX,d:u:$reader:rX" ${CONFIG%/*}
+        run setfacl -m "u:$reader:rw" $CONFIG
+    fi
+}
+
+check_release() {
+    step "Checking the new version against your config, model and log"
+    run runuser -u crowdgaze -- env -C $STATE "$release/bin/python" -I -m crowdgaze.installed.release check ||
+        fail "the new version cannot run with this set-up"
+}
+
+switch_to() {
+    run sync -f "$1" # so that a power cut cannot leave the link pointing at half-written files
+    run ln -sfn "$1" $CURRENT.new
+    run mv -T $CURRENT.new $CURRENT
+    run ln -sfn $CURRENT/bin/crowdgaze $COMMAND
+    run install -m 644 "$1/crowdgaze.service" $UNIT
+    run systemctl daemon-reload
+    run systemctl enable --quiet crowdgaze
+}
+
+start_release() {
+    step "Starting the service"
+    switched=true
+    switch_to "$release"
+    run "$release/bin/python" -I -m crowdgaze.installed.release start
+}
+
+# Runs on every exit, an interrupt or a dropped SSH connection included, until the new version has started.
+roll_back() {
+    set +e
+    trap '' HUP INT TERM PIPE
+    if $switched; then
+        journalctl --unit crowdgaze --lines 10 --no-pager --output cat >&2
+        if [[ -n $previous ]]; then
+            switch_to "$previous"
+            systemctl restart crowdgaze
+        else
+            remove_service
+        fi
+    fi
+    rm -rf "$release"
+    if [[ -n $previous ]]; then
+        say "install.sh: the upgrade failed, and the old version is still in service"
+    else
+        say "install.sh: crowdgaze was not installed"
+    fi
+    exit 1
+}
+
+remove_old_releases() {
+    local old
+    for old in "$PREFIX"/release-*; do
+        if [[ -d $old && $old != "$release" ]]; then run rm -rf "$old"; fi
+    done
+}
+
+# replace_boot_file NAME TEXT: a half-written boot file would stop the Pi from starting.
+replace_boot_file() {
+    local file=$BOOT/$1
+    run cp "$file" "$file.before-crowdgaze-$stamp"
+    if $dry_run; then echo "    write $file"; else printf '%s\n' "$2" >"$file.new"; fi
+    run sync "$file.before-crowdgaze-$stamp" "$file.new"
+    run mv "$file.new" "$file"
+    say "Changed $file; the old one is $file.before-crowdgaze-$stamp. Reboot to use it."
+}
+
+edit_boot_files() {
+    step "Checking the boot files"
+    local setting line missing=()
+    # A setting that is there already stays, whatever its value: other makers' cameras need camera_auto_detect=0.
+    while read -r setting; do
+        grep -q "^[[:space:]]*${setting%=*}=" $BOOT/config.txt || missing+=("$setting")
+    done < <(grep '^[a-z]' "$REPO/firmware_config/config.txt")
+    if ((${#missing[@]})); then
+        replace_boot_file config.txt "$(printf '%s\n' "$(<$BOOT/config.txt)" "" "[all]" "${missing[@]}")"
+    fi
+
+    missing=()
+    line=$(head -n 1 $BOOT/cmdline.txt | tr -d '\r') # the kernel reads one line only
+    for setting in $(<"$REPO/firmware_config/cmdline.txt"); do
+        [[ " $line " == *" $setting "* ]] || missing+=("$setting")
+    done
+    if ((${#missing[@]})); then replace_boot_file cmdline.txt "$line ${missing[*]}"; fi
+}
+
+remove_service() {
+    if [[ -e $UNIT ]]; then run systemctl disable --quiet --now crowdgaze; fi
+    run rm -f $UNIT $COMMAND $WATCHDOG
+    run rm -rf $PREFIX
+    run systemctl daemon-reload
+}
+
+uninstall() {
+    step "Removing the service and the program"
+    remove_service
+    say "Your config, model and log are kept, and the boot files are as they were. To delete the first three:"
+    say "    sudo rm -r ${CONFIG%/*} $STATE && sudo userdel crowdgaze"
+}
+
+install_or_upgrade() {
+    stamp=$(date +%Y%m%d-%H%M%S)
+    release=$PREFIX/release-$stamp-$$
+    previous=$(readlink -e $CURRENT || true)
+    switched=false
+    $dry_run || trap roll_back EXIT
+    install_packages
+    build_release
+    create_user_and_config
+    check_release
+    start_release
+    trap - EXIT
+    remove_old_releases
+    step "Turning on the hardware watchdog from the next boot"
+    run install -D -m 644 "$REPO/firmware_config/watchdog.conf" $WATCHDOG
+    if $boot_files; then edit_boot_files; fi
+    $dry_run || say "crowdgaze is running, and starts at every boot. Next: crowdgaze doctor"
+}
+
+dry_run=false boot_files=false action=install_or_upgrade reader=${SUDO_USER:-}
+while (($#)); do
+    case $1 in
+    --dry-run) dry_run=true ;;
+    --boot-files) boot_files=true ;;
+    --uninstall) action=uninstall ;;
+    --user) (($# > 1)) || fail "--user needs a name"; reader=$2; shift ;;
+    -h | --help) usage; exit ;;
+    *) fail "unknown option $1 (see --help)" ;;
+    esac
+    shift
+done
+
+if [[ $action != uninstall ]]; then check_system; fi
+take_control
+$action
+if $dry_run; then say "That was a dry run: nothing was changed."; fi

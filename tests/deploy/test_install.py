@@ -1,0 +1,90 @@
+"""What can be checked without installing. rigs/ runs the installer and the unit for real."""
+
+import os
+import re
+import shutil
+import subprocess
+import tomllib
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+
+from crowdgaze.config import parse_config
+
+REPO = Path(__file__).parents[2]
+UNIT = REPO / "systemd" / "crowdgaze.service"
+on_debian = pytest.mark.skipif(not shutil.which("apt-get"), reason="needs Debian")
+
+
+def setting(name):
+    return re.findall(rf"^{name}=(.*)$", UNIT.read_text(), re.MULTILINE)
+
+
+def dry_run(*options, path=""):
+    command = [REPO / "systemd" / "install.sh", "--dry-run", *options]
+    environment = os.environ | {"PATH": f"{path}:{os.environ['PATH']}"}
+    return subprocess.run(command, capture_output=True, text=True, env=environment)
+
+
+# libcamera-org/libcamera#6
+def test_the_unit_opens_the_cameras_devices_and_no_others():
+    assert setting("SupplementaryGroups") == ["video"]
+    assert sorted(setting("DeviceAllow")) == ["char-dma_heap rw", "char-media rw", "char-video4linux rw"]
+    assert not setting("PrivateDevices")
+    assert "AF_NETLINK" in setting("RestrictAddressFamilies")[0]
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")
+def test_the_units_exposure_is_low():
+    result = subprocess.run(
+        ["systemd-analyze", "security", "--offline=true", UNIT], capture_output=True, text=True
+    )
+    assert float(re.search(r"Overall exposure level.*: (\d+\.\d)", result.stdout)[1]) <= 2.5
+
+
+# microsoft/onnxruntime#23957
+def test_the_onnxruntime_that_crashes_a_pi_4_is_refused():
+    dependencies = tomllib.loads((REPO / "pyproject.toml").read_text())["project"]["dependencies"]
+    (versions,) = [need.specifier for need in map(Requirement, dependencies) if need.name == "onnxruntime"]
+    assert list(versions.filter(["1.20.1", "1.21.0", "1.21.1", "1.22.0"])) == ["1.20.1", "1.22.0"]
+
+
+@on_debian
+@pytest.mark.parametrize(("program", "answer"), [("dpkg", "armhf"), ("getconf", "32"), ("uname", "armv7l")])
+def test_a_32_bit_system_is_refused_with_the_reason(tmp_path, program, answer):
+    (tmp_path / program).write_text(f"#!/bin/sh\necho {answer}\n")
+    (tmp_path / program).chmod(0o755)
+    result = dry_run(path=tmp_path)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "onnxruntime has no 32-bit build" in result.stderr
+
+
+@on_debian
+def test_the_plan_takes_picamera2_and_numpy_from_apt_and_leaves_the_boot_files():
+    result = dry_run()
+    assert result.returncode == 0, result.stderr
+    assert re.search(r"apt-get install .*--no-install-recommends.* python3-picamera2", result.stdout)
+    assert "venv --system-site-packages" in result.stdout
+    assert re.search(r"pip install .* numpy==", result.stdout)
+    assert "/boot" not in result.stdout
+
+
+@on_debian
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [(["--force"], "unknown option"), (["--user"], "needs a name"), (["--user", "no-such-user"], "no user")],
+)
+def test_bad_options_get_one_line(options, message):
+    result = dry_run(*options)
+    assert result.returncode == 1
+    assert message in result.stderr and result.stderr.count("\n") == 1
+
+
+def test_the_example_config_sends_nothing_and_every_commented_key_is_valid():
+    text = (REPO / "firmware_config" / "crowdgaze.yaml").read_text()
+    plain = parse_config(text.encode())
+    assert (plain.sources, plain.upload.url) == (("picamera",), None)
+    full = parse_config(re.sub(r"(?m)^# ", "", text.partition("\n\n")[2]).encode())
+    assert (full.camera.width, full.log.max_age_days, len(full.masks)) == (1024, 90, 1)
+    assert full.upload.url
