@@ -16,8 +16,7 @@ class Cursor(NamedTuple):
     seq: int = 0  # every pose up to this one is dealt with
     span: int = 0  # as is every span before this one
     span_revision: int = 0  # the version of that span which the server has
-    run_revision: int = 0  # the server has heard of changes to runs up to this revision
-    unsynced_span: int = 0  # the first that went out with wrong times which may yet be corrected
+    revision: int = 0  # changes to earlier runs and spans are dealt with up to this revision of the log
 
 
 class UploadState:
@@ -53,7 +52,9 @@ class UploadState:
 
     def some_rejected(self, most: int) -> list[bytes]:
         """In random order, so that lines which are always refused cannot shut out the others."""
-        return [row[0] for row in self._log.query("SELECT line FROM rejected ORDER BY random() LIMIT ?", most)]
+        return [
+            row[0] for row in self._log.query("SELECT line FROM rejected ORDER BY random() LIMIT ?", most)
+        ]
 
     def forget_rejected(self, lines: Iterable[bytes]) -> None:
         with transaction(self._log.path, self._log.connection):

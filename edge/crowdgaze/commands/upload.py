@@ -1,0 +1,88 @@
+"""`crowdgaze upload`: sends what is waiting, then exits."""
+
+import argparse
+import os
+import sys
+import time
+from pathlib import Path
+
+from tqdm import tqdm
+
+from crowdgaze.config import add_config_argument, load_config
+from crowdgaze.errors import CrowdgazeError
+from crowdgaze.log.reader import LogReader
+from crowdgaze.upload.delivery import back_off
+from crowdgaze.upload.endpoint import Unavailable
+from crowdgaze.upload.identity import device_id
+from crowdgaze.upload.state import Cursor, UploadState, upload_status
+from crowdgaze.upload.uploader import Uploader
+
+MOST_FAILURES_IN_A_ROW = 6
+PATIENCE_SECONDS = 60
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_argument(parser)
+    parser.add_argument("--log", type=Path, metavar="FILE", help="the log (default: the config's)")
+    parser.add_argument(
+        "--again", action="store_true", help="send all that the log holds, to a new server, say"
+    )
+    parser.add_argument("--device-id", action="store_true", help="print this device's id and send nothing")
+
+
+def run(args: argparse.Namespace) -> int:
+    config = load_config(args.config)
+    if args.device_id:
+        print(device_id(config.upload))
+        return 0
+    if not config.upload.url:
+        raise CrowdgazeError(
+            f"uploads are off: set upload.url in {config.path or 'a config (--config FILE)'}"
+        )
+    log_path = args.log or config.log.path
+    _prepare(log_path, args.again)
+
+    waiting = upload_status(log_path)["waiting"]
+    with tqdm(total=waiting, unit=" poses", disable=None, leave=False) as progress:
+        try:
+            _drain_with_retries(Uploader(config, log_path), progress)
+        except CrowdgazeError as error:
+            raise CrowdgazeError(f"{error}; what was not sent is kept") from None
+    status = upload_status(log_path)
+    if status["problem"]:
+        raise CrowdgazeError(status["problem"])
+    print(f"Sent {waiting:,} poses.", file=sys.stderr)
+    if status["forced_out"]:
+        print(f"The log's size cap has removed {status['forced_out']:,} unsent poses.", file=sys.stderr)
+    return 0
+
+
+def _prepare(log_path: Path, again: bool) -> None:
+    with LogReader(log_path, writable=True) as log:
+        if not os.access(log_path, os.W_OK):
+            raise CrowdgazeError(
+                f"uploading marks its place in {log_path}, which you may not write: use sudo"
+            )
+        if again:
+            state = UploadState(log)
+            state.advance(state.cursor(), Cursor())
+
+
+def _drain_with_retries(uploader: Uploader, progress: tqdm) -> None:
+    """Goes on for as long as it gets anywhere."""
+    failures, give_up_at = 0, time.monotonic() + PATIENCE_SECONDS
+    while True:
+        before = uploader.acknowledged
+        try:
+            for poses in uploader.drain():
+                progress.update(poses)
+            return
+        except Unavailable as error:
+            if uploader.acknowledged > before:
+                failures, give_up_at = 0, time.monotonic() + PATIENCE_SECONDS
+            failures += 1
+            wait = back_off(failures, error, first=0.25, longest=PATIENCE_SECONDS)
+            if failures == MOST_FAILURES_IN_A_ROW or time.monotonic() + wait > give_up_at:
+                asked = f", and asks to wait {error.retry_after:.0f} s" if error.retry_after else ""
+                raise CrowdgazeError(f"{error}{asked}") from None
+            time.sleep(wait)
