@@ -1,0 +1,3 @@
+from crowdgaze_collector.cli import main
+
+raise SystemExit(main())

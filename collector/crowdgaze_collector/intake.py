@@ -1,0 +1,96 @@
+"""The running collector's two frequent uses of a shard: checking tokens, and writing many uploads at once."""
+
+import asyncio
+import math
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from crowdgaze_collector.store import read, token_hash
+from crowdgaze_collector.tables import Row, Rows, Shard, TokenRow
+
+TOKEN_CACHE_SECONDS = 1.0
+MOST_WAITING_ROWS = 60_000
+
+
+class Intake:
+    """Each shard has its own threads and queue, so one that hangs holds up only its own devices."""
+
+    def __init__(self, shard: Shard) -> None:
+        self._shard = shard
+        self._threads = ThreadPoolExecutor(2)
+        self.tokens: dict[str, TokenRow] = {}
+        self._token_counts: object = None
+        self._tokens_read_at = -math.inf
+        self._token_refresh: asyncio.Future[None] | None = None
+        self._rows: dict[type[Row], list[Row]] = defaultdict(list)
+        self._next_write: asyncio.Task[None] | None = None
+        self._writing = asyncio.Lock()
+        self._written_at = -math.inf
+        self._waiting_rows = 0
+
+    @property
+    def is_full(self) -> bool:
+        return self._waiting_rows >= MOST_WAITING_ROWS
+
+    async def store(self, rows: Rows) -> None:
+        """Returns once the rows are stored. Uploads that come during one write share the next."""
+        for table, table_rows in rows.items():
+            self._rows[table] += table_rows
+            self._waiting_rows += len(table_rows)
+        self._next_write = self._next_write or asyncio.create_task(self._write())
+        await asyncio.shield(self._next_write)
+
+    async def refresh_tokens(self, as_of: float) -> None:
+        """Makes `tokens` at least that new, by the monotonic clock. Callers share one query."""
+        while self._tokens_read_at < as_of:
+            if self._token_refresh is None or self._token_refresh.done():
+                self._token_refresh = asyncio.wrap_future(self._threads.submit(self._read_tokens))
+            await asyncio.shield(self._token_refresh)
+
+    def close(self) -> None:
+        self._threads.shutdown()
+
+    async def _write(self) -> None:
+        async with self._writing:
+            await asyncio.sleep(
+                max(self._written_at + self._shard.pause_between_writes - time.monotonic(), 0)
+            )
+            rows, self._rows, self._next_write = self._rows, defaultdict(list), None
+            self._written_at = time.monotonic()
+            try:
+                await asyncio.wrap_future(self._threads.submit(self._shard.write, rows))
+            finally:
+                self._waiting_rows -= sum(map(len, rows.values()))
+
+    def _read_tokens(self) -> None:
+        started = time.monotonic()
+        counts = self._shard.select(TokenRow, "count(*), sum(revoked)")
+        if counts != self._token_counts:
+            self.tokens = {token.hash: token for token in read(self._shard, TokenRow, "revoked = 0")}
+            self._token_counts = counts
+        self._tokens_read_at = started
+
+
+async def find_token(intakes: Sequence[Intake], token: str) -> tuple[Intake, TokenRow] | None:
+    """A new token works at once, and a revoked one stops within TOKEN_CACHE_SECONDS.
+
+    Raises StoreError, not "unknown", if the token may be on a shard that is down.
+    """
+    digest, now = token_hash(token), time.monotonic()
+    for intake in intakes:
+        if digest in intake.tokens:
+            await intake.refresh_tokens(now - TOKEN_CACHE_SECONDS)
+            row = intake.tokens.get(digest)
+            return (intake, row) if row else None
+    results = await asyncio.gather(
+        *(intake.refresh_tokens(now) for intake in intakes), return_exceptions=True
+    )
+    for intake in intakes:
+        if row := intake.tokens.get(digest):
+            return intake, row
+    for result in results:
+        if isinstance(result, BaseException):
+            raise result
+    return None
