@@ -45,7 +45,7 @@ def span_of_poses(rng: np.random.Generator, hour: float, first_track: int, appea
         frame = step + rng.integers(SPAN_MS // STEP_MS - count)
         place = [(x if rightwards else 1 - x) * WIDTH * 10, row * HEIGHT * 10, 100 + 350 * row]
         tenths = (angle * 10).astype(np.int64)
-        gaze = tenths << 19 | tenths << 7 | rng.integers(45, 100, count)
+        gaze = tenths << 19 | tenths << 7 | (100 * rng.beta(6, 0.7, count)).astype(np.int64)
         columns = [frame * STEP_MS, frame * 2, track, *place, gaze]
         passers.append(np.column_stack(np.broadcast_arrays(*columns)).astype(np.int64))
     poses = np.concatenate(passers)

@@ -53,6 +53,25 @@ def test_one_frame_is_never_a_look(fps):
     assert totals(person("...L...", fps=fps))["watchers"] == 0
 
 
+@pytest.mark.parametrize(
+    ("angle", "confidence", "poses", "watchers"),
+    [
+        (10, 0.7, 3, 1),
+        (40, 0.98, 3, 1),
+        (40, 0.7, 7, 0),
+        (40, 0.7, 11, 1),
+        (314, 0.98, 50, 0),
+        (316, 0.9, 50, 1),
+    ],
+)
+def test_a_doubtful_pose_near_the_edge_of_the_tolerance_must_last(angle, confidence, poses, watchers):
+    script = person("....." + "L" * poses + ".....")
+    script = script._replace(
+        angle=np.where(script.angle, 90, angle), confidence=script.confidence * 0 + confidence
+    )
+    assert totals(script)["watchers"] == watchers
+
+
 def test_a_passer_needs_a_second_in_the_zone():
     assert totals(person("LLLL"), person("LLLLL", track=2))["passers"] == 1
 

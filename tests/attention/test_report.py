@@ -3,6 +3,9 @@
 import csv
 import io
 import json
+import re
+import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -205,3 +208,16 @@ def test_a_site_survives_the_trip_through_json():
         ("target 3", None),
     ]
     assert read_site(Section(json.loads(json.dumps(site.as_config())))) == site
+
+
+@pytest.mark.parametrize("name", ["recipes.md", "targets.md", "report.md"])
+def test_the_docs_examples_work(name, log, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = (Path(__file__).parents[2] / "docs" / name).read_text(encoding="utf-8")
+    configs = re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)
+    commands = re.findall(r"^crowdgaze (report.*)", text, re.MULTILINE)
+    assert configs or commands
+    for config in configs or [""]:
+        Path("shop.yaml").write_text(config)
+        for line in commands or ["report"]:
+            assert main([*shlex.split(line, comments=True), "--config", "shop.yaml"]) == 0

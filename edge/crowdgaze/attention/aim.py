@@ -12,7 +12,7 @@ from crowdgaze.attention.site import Site, Target
 from crowdgaze.settings import Point, Polygon
 
 # Someone who walks along a long window points almost at its far end, and sees nothing in it.
-MOST_OBLIQUE = 50
+MOST_OBLIQUE = 55
 # A head's place on the floor is good to about this share of its distance from the camera.
 PLACE_SPREAD = 0.1
 SAMPLE_POSES = 20_000
@@ -104,16 +104,18 @@ def _thinned(poses: Poses) -> Poses:
     return poses.select(chance * counts[person] < POSES_A_PERSON)
 
 
-def points_at(target: Target, poses: Poses, camera: Camera, survey: Survey) -> np.ndarray:
+def off_target(target: Target, poses: Poses, camera: Camera, survey: Survey) -> np.ndarray:
+    """How far each head points off the target, as a share of what is tolerated: up to 1, it faces it."""
     if target.facing is not None and not target.wide:
-        return np.abs(turn(target.facing, poses.angle)) <= target.tolerance
+        return np.abs(turn(target.facing, poses.angle)) / target.tolerance
     bearing = poses.angle + camera.bearing_to_camera(poses.x, poses.y)
     if target.facing is not None:
-        return np.abs(turn(target.facing, bearing)) <= target.tolerance
+        return np.abs(turn(target.facing, bearing)) / target.tolerance
     x, y = camera.place_of_head(poses.x, poses.y, poses.size)
-    result = np.zeros(len(bearing), bool)
+    result = np.full(len(bearing), np.inf)
     for stretch in _stretches(target):
-        result |= _Wall(stretch, camera).faced(x, y, bearing, target.tolerance, survey.fronts.get(stretch, 0))
+        wall, front = _Wall(stretch, camera), survey.fronts.get(stretch, 0)
+        result = np.minimum(result, wall.missed_by(x, y, bearing, target.tolerance, front))
     return result
 
 
@@ -135,7 +137,7 @@ class _Wall:
         (dx, dy), x, y = self.direction, x - self.start[0], y - self.start[1]
         return x * dx + y * dy, y * dx - x * dy
 
-    def faced(
+    def missed_by(
         self, x: np.ndarray, y: np.ndarray, bearing: np.ndarray, tolerance: float, front: float
     ) -> np.ndarray:
         dx, dy = self.direction
@@ -151,5 +153,5 @@ class _Wall:
         last = np.degrees(np.arctan2(self.length - along, out))
         limit = max(MOST_OBLIQUE, tolerance)
         in_sight = (first <= limit) & (last >= -limit)
-        on_target = (gaze >= first - tolerance) & (gaze <= last + tolerance) & (np.abs(gaze) <= limit)
-        return towards & in_sight & on_target
+        beyond_ends = np.maximum(first - gaze, gaze - last)
+        return np.where(towards & in_sight, np.maximum(beyond_ends / tolerance, np.abs(gaze) / limit), np.inf)

@@ -79,10 +79,10 @@ def write_passers(record: Record, site: Site, period: Period, out: TextIO) -> No
             if target >= len(names):
                 continue
             for row in zip(*(column.tolist() for column in passages), strict=True):
-                track, entered, _, seconds, attention, looks, small, unsure, slow = row
+                track, entered, _, seconds, attention, looks, small, doubt, slow = row
                 time = "" if math.isnan(entered) else format_time(round(entered * 1000), site.timezone)
                 looked = (int(looks > 0), int(looks), round(attention, 2)) if site.targets else ("",) * 3
-                flags = " ".join(raised_flags(small / seconds, unsure / seconds, slow / seconds))
+                flags = " ".join(raised_flags(small / seconds, doubt / seconds, slow / seconds))
                 writer.writerow(
                     [names[target], spreadsheet_text(run.id), track, time, round(seconds, 2), *looked, flags]
                 )

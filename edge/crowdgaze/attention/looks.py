@@ -4,7 +4,12 @@ import numpy as np
 
 from crowdgaze.angles import UNSURE_BELOW
 
-# All in milliseconds.
+# From this confidence up, a pose is taken at its word.
+CERTAIN = 0.98
+# Two seconds of weak evidence make a look.
+WEAK = 0.25
+
+# The rest are in milliseconds.
 SHORTEST_LOOK = 500
 # The most that one pose stands for by itself: less than a look, however slow the camera.
 LONGEST_STEP = 450
@@ -39,9 +44,10 @@ class Timeline:
         return (back + forth) * member / 2
 
     def looks(
-        self, in_zone: np.ndarray, facing: np.ndarray, confidence: np.ndarray
+        self, in_zone: np.ndarray, off: np.ndarray, confidence: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Marks the poses that are part of a look, and those that begin one."""
+        """Marks the poses that are part of a look, and those that begin one. `off` is as `off_target` gives it."""
+        facing = off <= 1
         marks = np.zeros(len(in_zone) + 1, np.int8)
         sure = np.flatnonzero(in_zone & (confidence >= UNSURE_BELOW))
         begins = np.zeros(len(in_zone), bool)
@@ -55,7 +61,10 @@ class Timeline:
         follows = np.concatenate([[False], steady[:-1] & (np.diff(clock) <= LOOK_BRIDGE)])[steady]
         sure, facing = sure[steady], facing[steady]
         clock = clock[steady] + REACH * np.cumsum(~follows)
-        evidence = _sum_near(np.where(facing, 1, -1) * self.step[sure], clock, EVIDENCE_REACH)
+        # A doubtful pose near the edge of the tolerance is weak evidence: errors mostly land there.
+        clear = off[sure] <= (confidence[sure] - UNSURE_BELOW) / (CERTAIN - UNSURE_BELOW)
+        weight = np.where(clear, 1, np.where(facing, WEAK, -1))
+        evidence = _sum_near(weight * self.step[sure], clock, EVIDENCE_REACH)
         looking = _sum_near(evidence >= SHORTEST_LOOK, clock, LOOK_BRIDGE) > 0
 
         joined = follows[1:] & looking[:-1] & looking[1:]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from crowdgaze.angles import UNSURE_BELOW
-from crowdgaze.attention.aim import Survey, inside, points_at, unmasked
+from crowdgaze.attention.aim import Survey, inside, off_target, unmasked
 from crowdgaze.attention.ground import Camera
 from crowdgaze.attention.looks import LOOK_BRIDGE, REACH, ZONE_BRIDGE, Timeline
 from crowdgaze.attention.record import Period, Poses, Run
@@ -32,7 +32,7 @@ class Passages(NamedTuple):
     attention_seconds: np.ndarray
     looks: np.ndarray
     small_seconds: np.ndarray
-    unsure_seconds: np.ndarray
+    doubt_seconds: np.ndarray  # for which the direction is expected to be over 45 degrees off
     slow_seconds: np.ndarray
 
     def select(self, rows: np.ndarray) -> "Passages":
@@ -86,23 +86,24 @@ def _judge(
     x, y = poses.x / camera.width, poses.y / camera.height
     small, unsure = poses.size < SMALLEST_HEAD, poses.confidence < UNSURE_BELOW
     slow = np.minimum(timeline.before, timeline.after) > 1000 / SLOWEST_RATE
+    doubt = 1 - poses.confidence
     everywhere = np.ones(len(x), bool)
     for target in (*site.targets, None):
         in_zone = inside(target.zone, x, y) if target and target.zone else everywhere
         seconds = timeline.milliseconds(in_zone, ZONE_BRIDGE) / 1000
-        facing = np.zeros(len(x), bool)
+        off = np.full(len(x), np.inf)
         if target:
-            facing[in_zone] = points_at(target, poses.select(in_zone), camera, survey)
+            off[in_zone] = off_target(target, poses.select(in_zone), camera, survey)
         elif scene:
             scene.add(x[settled], y[settled], poses.angle[settled], unsure[settled], seconds[settled])
-        looking, begins = timeline.looks(in_zone, facing, poses.confidence)
+        looking, begins = timeline.looks(in_zone, off, poses.confidence)
         attention = timeline.milliseconds(looking, LOOK_BRIDGE) / 1000
         columns = (
             seconds,
             attention,
             begins.astype(float),
             seconds * small,
-            seconds * unsure,
+            seconds * doubt,
             seconds * slow,
         )
         yield Passages(poses.track, poses.time, poses.elapsed, *columns).select(in_zone & settled).merged()

@@ -34,7 +34,7 @@ class Sums(NamedTuple):
     dwell_squared: float
     zone: float
     small: float
-    unsure: float
+    doubt: float
     slow: float
     glances: float
     short_looks: float
@@ -81,7 +81,7 @@ class Slot:
         seconds = sums.zone or 1
         # A device may keep up with an empty street and fall behind whenever people come.
         slow = max(self.slow / (self.watched or 1), sums.slow / seconds)
-        return trust.raised_flags(sums.small / seconds, sums.unsure / seconds, slow)
+        return trust.raised_flags(sums.small / seconds, sums.doubt / seconds, slow)
 
 
 class Tally:
@@ -116,7 +116,7 @@ class Tally:
                 *(
                     passages.zone_seconds,
                     passages.small_seconds,
-                    passages.unsure_seconds,
+                    passages.doubt_seconds,
                     passages.slow_seconds,
                 ),
                 *(watcher & (length == index) for index in range(len(LOOK_LENGTHS) + 1)),

@@ -16,7 +16,7 @@ FLAG_ADVICE = {
         "Passers are still counted. Move the camera closer, raise its resolution or narrow the zone.",
     ),
     "unsure": (
-        "most directions were too unsure to tell who looked",
+        "directions were too unsure to tell who looked",
         "Check the light and the focus, or adapt the model to this site.",
     ),
     "slow": (
@@ -26,7 +26,7 @@ FLAG_ADVICE = {
 }
 
 
-def raised_flags(small: float, unsure: float, slow: float) -> list[str]:
+def raised_flags(small: float, doubt: float, slow: float) -> list[str]:
     """From the share of the time that each fault touched."""
-    faults = {"small_heads": small > 1 / 3, "unsure": unsure > 1 / 2, "slow": slow > 1 / 5}
+    faults = {"small_heads": small > 1 / 3, "unsure": doubt > 1 / 5, "slow": slow > 1 / 5}
     return [flag for flag, raised in faults.items() if raised]

@@ -12,7 +12,7 @@ import numpy as np
 
 from crowdgaze.angles import UNSURE_BELOW
 from crowdgaze.annotate import draw
-from crowdgaze.attention.aim import inside, points_at, survey_sample
+from crowdgaze.attention.aim import inside, off_target, survey_sample
 from crowdgaze.attention.ground import Camera
 from crowdgaze.attention.record import Poses
 from crowdgaze.attention.site import read_site
@@ -138,6 +138,6 @@ def _marks(draft: object, recent: list[Poses], width: int, height: int) -> list[
     sample = [(Poses.join(recent[::-5]), width, height)] if target.line or target.wide else []
     survey = survey_sample(sample, site)
     camera = Camera(width, height, site.view.field_of_view, survey.tilt)
-    looking = points_at(target, poses, camera, survey) & (poses.confidence >= UNSURE_BELOW)
+    looking = (off_target(target, poses, camera, survey) <= 1) & (poses.confidence >= UNSURE_BELOW)
     columns = (column.tolist() for column in (poses.x, poses.y, poses.size, looking))
     return [dict(zip(("x", "y", "size", "looking"), row, strict=True)) for row in zip(*columns, strict=True)]

@@ -141,7 +141,7 @@ function showFrame(frame) {
   find("picture").parentElement.style.setProperty("--aspect", frame.width / frame.height);
   editor.resize(frame.width, frame.height);
   const ring = ({ x, y, size, looking }) =>
-    element("circle", { class: looking ? "mark looking" : "mark", cx: x, cy: y, r: size });
+    element("circle", { class: looking ? "mark looking" : "mark", cx: x, cy: y, r: 0.8 * size });
   find("marks").replaceChildren(...frame.marks.map(ring));
   const { sizes } = frame;
   if (!sizes) say("hint", "No heads seen yet. Have someone walk through the picture: if they get no box, the camera is too far away.", false);
