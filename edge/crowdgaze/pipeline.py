@@ -79,7 +79,14 @@ class Pipeline:
         heads = np.array(places).reshape(-1, 3)
         probabilities = self._model.probabilities(head_crops(frame.image, heads))
         rows = {track: row for row, track in enumerate(tracks)}
-        return Moment(frame.index, frame.seconds, rows, heads, [not t.misses for t in tracks], probabilities)
+        return Moment(
+            frame.index,
+            frame.seconds,
+            rows,
+            heads,
+            [0 if t.misses else t.chance for t in tracks],
+            probabilities,
+        )
 
     def _lap(self, stage: str) -> None:
         now = time.thread_time()

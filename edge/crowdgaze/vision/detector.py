@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from crowdgaze.vision.foreground import Foreground
-from crowdgaze.vision.geometry import BUST_BOX, HEAD_BOX, best_apart, boxes_around, separation
+from crowdgaze.vision.geometry import BUST_BOX, HEAD_BOX, best_apart, boxes_around, on_nearer_body, separation
 from crowdgaze.vision.hog import HogModel
 from crowdgaze.vision.search import Search
 from crowdgaze.vision.verifier import Verifier
 
 WEIGHTS = Path(__file__).parents[1] / "assets" / "detector"
-SEARCH_SECONDS = 0.15  # between searches: tracks follow their own heads meanwhile
-CANDIDATES = 14  # verified in one search, and one more for each person in view
+SEARCH_SECONDS = 0.23  # between searches: tracks follow their own heads meanwhile
+CANDIDATES = 12  # verified in one search, and one more for each person in view
 SMALLEST_HEAD = 5.5
 LEAST_CHANCE = 0.15
 SAME_HEAD = 0.6  # head heights
@@ -45,14 +45,15 @@ class Detector:
         """HOG's best guesses at heads in the foreground, other than the `known`."""
         self._searched = seconds
         known = known[known[:, 3] > 0.5]
-        guesses = self.search.candidates(image, foreground.blobs(), len(known))
+        guesses = self.search.candidates(image, foreground.blobs(), known)
         if not len(guesses):
             return guesses[:, :3]
         head, bust = (foreground.share(boxes_around(guesses, box)) for box in (HEAD_BOX, BUST_BOX))
         guesses[:, 3] += 0.5 * np.minimum(head, 0.6)
-        guesses = guesses[(bust > 0.02) & (separation(guesses, known) > SAME_HEAD).all(axis=1)]
+        guesses = guesses[(bust > 0.02) & ~on_nearer_body(guesses, known)]
+        guesses = guesses[(separation(guesses, known) > 0.75).all(axis=1)]
         most = CANDIDATES + len(known)
-        guesses = guesses[np.argsort(-guesses[:, 3], kind="stable")[: 8 * most]]
+        guesses = guesses[np.argsort(-guesses[:, 3], kind="stable")[: 5 * most]]
         alike = abs(np.log(guesses[:, 2:3] / guesses[:, 2])) < 0.5
         return best_apart(guesses, (separation(guesses, guesses) < 0.75) & alike, most)[:, :3]
 
@@ -73,9 +74,9 @@ class Detector:
 def distinct(found: np.ndarray, foreground: Foreground, width: int, height: int) -> Detections:
     """One detection for each head in the frame."""
     x, y, size, chance = found.T
-    found = found[
-        (chance > LEAST_CHANCE) & (size > SMALLEST_HEAD) & (x > 0) & (y > 0) & (x < width) & (y < height)
-    ]
+    in_frame = np.minimum(np.minimum(x, width - x), np.minimum(y, height - y)) > 0.3 * size
+    found = found[(chance > LEAST_CHANCE) & (size > SMALLEST_HEAD) & in_frame]
     found = found[np.argsort(-found[:, 3], kind="stable")]
     found = best_apart(found, separation(found, found) < SAME_HEAD, len(found))
-    return Detections(found[:, :3], found[:, 3], foreground.share(boxes_around(found, BUST_BOX)))
+    head, bust = (foreground.share(boxes_around(found, box)) for box in (HEAD_BOX, BUST_BOX))
+    return Detections(found[:, :3], found[:, 3], np.minimum(2 * head, (head + bust) / 2))

@@ -5,6 +5,8 @@ import numpy as np
 # Left, top, right and bottom, in head heights from the head's centre.
 HEAD_BOX = (-0.4, -0.5, 0.4, 0.5)
 BUST_BOX = (-0.8, -0.5, 0.8, 2.5)
+TRUNK_BOX = (-1.0, 0.0, 1.0, 6.5)
+STRIDING_BOX = (-2.2, -1.1, 2.2, 8.0)
 BODY_BOX = (-1.3, -0.8, 1.3, 6.8)
 
 
@@ -22,6 +24,13 @@ def separation(heads: np.ndarray, others: np.ndarray) -> np.ndarray:
     """The distance between each pair, in heights of the larger head."""
     distance = np.hypot(heads[:, :1] - others[:, 0], heads[:, 1:2] - others[:, 1])
     return distance / np.maximum(heads[:, 2:3], others[:, 2])
+
+
+def on_nearer_body(heads: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """A smaller head is further off, so it cannot show in front of a larger one's body: it is a hand or a bag."""
+    return (within(heads, boxes_around(others, TRUNK_BOX)) & (others[:, 2] > 1.35 * heads[:, 2:3])).any(
+        axis=1
+    )
 
 
 def best_apart(heads: np.ndarray, clash: np.ndarray, most: int) -> np.ndarray:

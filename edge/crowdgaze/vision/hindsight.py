@@ -14,6 +14,8 @@ DELAY_SECONDS = 0.6
 SMOOTHING_SECONDS = 0.35
 LONGEST_GAP = 0.35  # seconds for which a head may go undetected and still be logged
 
+LEAST_CHANCE = 0.5  # of being a head, averaged over the detections around a moment
+
 Decoder = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
@@ -23,7 +25,7 @@ class Moment:
     seconds: float
     rows: dict[Track, int]
     heads: np.ndarray  # rows (x, y, size)
-    detected: list[bool]  # False where the head is only expected
+    chance: list[float]  # the verifier's; 0 where the head is only expected
     probabilities: np.ndarray
 
 
@@ -53,31 +55,42 @@ class Hindsight:
         tracks = [
             track
             for track, row in moment.rows.items()
-            if track.number and (moment.detected[row] or self._returns(track, moment.seconds))
+            if track.number and (moment.chance[row] or self._returns(track, moment.seconds))
         ]
         if not tracks:
             return Sighting(moment.index, moment.seconds, Heads.empty())
         rows = [moment.rows[track] for track in tracks]
         own = moment.probabilities[rows]
-        angles, confidence = self._decode(np.vstack([own, self._smoothed(tracks, own, moment)]))
+        smoothed, chance = self._smoothed(tracks, own, moment)
+        angles, confidence = self._decode(np.vstack([own, smoothed]))
         numbers, count = np.array([track.number for track in tracks]), len(tracks)
         x, y, size = moment.heads[rows].T
         heads = Heads(numbers, x, y, size, angles[:count], angles[count:], confidence[count:])
-        return Sighting(moment.index, moment.seconds, heads[np.argsort(numbers)])
+        order = np.argsort(numbers)
+        return Sighting(moment.index, moment.seconds, heads[order[chance[order] >= LEAST_CHANCE]])
 
     def _returns(self, track: Track, seconds: float) -> bool:
         return any(
-            track in later.rows
-            and later.detected[later.rows[track]]
-            and later.seconds - seconds < LONGEST_GAP
+            track in later.rows and later.chance[later.rows[track]] and later.seconds - seconds < LONGEST_GAP
             for later in self._waiting
         )
 
-    def _smoothed(self, tracks: list[Track], own: np.ndarray, moment: Moment) -> np.ndarray:
-        total = own * 1e-6
-        for other in (*self._past, *self._waiting):
-            weight = np.exp(-0.5 * ((other.seconds - moment.seconds) / SMOOTHING_SECONDS) ** 2)
-            rows = [other.rows.get(track, -1) for track in tracks]
-            seen = [index for index, row in enumerate(rows) if row >= 0 and other.detected[row]]
-            total[seen] += weight * other.probabilities[[rows[index] for index in seen]]
-        return total / total.sum(axis=1, keepdims=True)
+    def _smoothed(
+        self, tracks: list[Track], own: np.ndarray, moment: Moment
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each track's probabilities of direction, and its chance of being a head."""
+        moments = (*self._past, *self._waiting)
+        starts = np.cumsum([0] + [len(other.rows) for other in moments]).tolist()
+        # Where a track is absent from a moment, it takes the row of zeros that is added last.
+        rows = np.array(
+            [
+                [start + other.rows[track] if track in other.rows else -1 for track in tracks]
+                for other, start in zip(moments, starts, strict=False)
+            ]
+        )
+        chance = np.array([chance for other in moments for chance in other.chance] + [0.0])[rows]
+        probabilities = np.vstack([*(other.probabilities for other in moments), np.zeros_like(own[:1])])[rows]
+        apart = np.array([[other.seconds - moment.seconds] for other in moments])
+        weights = np.exp(-0.5 * (apart / SMOOTHING_SECONDS) ** 2) * (chance > 0)
+        total = np.einsum("mt,mtc->tc", weights * chance, probabilities)
+        return total / total.sum(axis=1, keepdims=True), (weights * chance).sum(axis=0) / weights.sum(axis=0)

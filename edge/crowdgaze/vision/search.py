@@ -7,14 +7,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from crowdgaze.vision import hog
+from crowdgaze.vision.geometry import STRIDING_BOX, boxes_around, within
 
 SIZE_STEP = 1.4
 BANDS = 16  # of rows, in each of which the sizes seen are remembered
 MEMORY_SECONDS = 600.0
 TILE = 14  # head heights: larger regions are cut up, so that the budget is shared fairly
 # Pixels at HOG's own scale, in one search.
-BUDGET, BUDGET_A_PERSON, EXPLORING_BUDGET = 30_000, 2_000, 6_000
-THRESHOLD = -0.95
+BUDGET, BUDGET_A_PERSON, EXPLORING_BUDGET = 24_000, 2_000, 5_000
+THRESHOLD = -0.85
 
 Region = tuple[float, float, float, float, float]  # a box of head centres, and their size
 
@@ -86,13 +87,17 @@ class Search:
             )
             yield self._random.choice(list(tiles))
 
-    def candidates(self, image: np.ndarray, blobs: np.ndarray, people: int) -> np.ndarray:
+    def candidates(self, image: np.ndarray, blobs: np.ndarray, known: np.ndarray) -> np.ndarray:
         """Rows (x, y, size, score), best first."""
         found = [np.empty((0, 4))]
+        bodies = boxes_around(known, STRIDING_BOX)
+        explained = (within(blobs[:, :2], bodies) & within(blobs[:, 2:], bodies)).any(axis=1)
+        # A blob that one known person accounts for may still hide a second, so it gets a look now and then.
+        blobs = blobs[np.array([not done or self._random.random() < 0.2 for done in explained], bool)]
         if len(blobs):
             likely = list(self._likely(blobs))
             self._random.shuffle(likely)
-            unspent = float(BUDGET + BUDGET_A_PERSON * people)
+            unspent = float(BUDGET + BUDGET_A_PERSON * len(known))
             for regions in (likely, self._exploring(blobs)):
                 for region in regions:
                     if unspent <= 0:

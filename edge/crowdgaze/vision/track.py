@@ -12,8 +12,9 @@ STIR = 0.015  # the least movement of a head, in head heights, that is a sign of
 STIR_SECONDS = 0.3  # between checks for that
 STIRS = 3
 EVIDENCE = 1.0  # what confirms a track: the sum of its detections' chances above DOUBT
-DOUBT = 0.45
+DOUBT = 0.55
 COLOUR_SECONDS = 1.0
+HEALTH_SECONDS = 0.4
 
 
 class Track:
@@ -24,6 +25,7 @@ class Track:
         self.number = 0  # given when it is confirmed
         self.motion = Motion(x, y, size, seconds)
         self.head = (x, y, size)  # as last detected
+        self.chance = self.health = chance  # the last detection's, and a running mean
         self.colours = colours
         self.began = self.alive_at = seconds
         self.origin = (x, y)
@@ -40,7 +42,7 @@ class Track:
 
     @property
     def convincing(self) -> bool:
-        return self._evidence >= EVIDENCE
+        return self._evidence >= EVIDENCE and self.health > 0.65
 
     @property
     def lively(self) -> bool:
@@ -53,6 +55,8 @@ class Track:
         self.motion.correct(x, y, size, seconds)
         self.head = (x, y, self.motion.size)
         self.sightings, self.misses = self.sightings + 1, 0
+        self.chance = chance
+        self.health += (chance - self.health) * min(gap / HEALTH_SECONDS, 0.5)
         # Frames that come close together repeat each other's mistakes.
         self._evidence += (chance - DOUBT) * min(gap / 0.1, 1)
         self.colours = self.colours + (colours - self.colours) * max(

@@ -6,7 +6,7 @@ import numpy as np
 
 from crowdgaze.vision import appearance
 from crowdgaze.vision.detector import Detections
-from crowdgaze.vision.geometry import BODY_BOX, boxes_around, separation, within
+from crowdgaze.vision.geometry import BODY_BOX, boxes_around, on_nearer_body, separation, within
 from crowdgaze.vision.track import Track
 
 COAST_SECONDS = 0.5  # for which a missed track still claims detections
@@ -14,6 +14,7 @@ LOST_SECONDS = 8.0  # for which a new track may turn out to be an old one
 TRIAL_SECONDS = 6.0  # for which a head may show no life before it is given up
 STILL_SECONDS = 600.0  # the same, for someone known to be alive
 BIRTH_CHANCE, RESIDENT_CHANCE = 0.5, 0.8
+LEAST_HEALTH = 0.35
 LEAST_FOREGROUND = 0.15
 COLOUR_SPREAD = 0.03  # the usual unlikeness between two views of one person
 MATCH_LIMIT = 9.0
@@ -99,9 +100,8 @@ class Tracker:
         for track in self.active:
             if seconds - track.alive_at > (STILL_SECONDS if track.number else TRIAL_SECONDS):
                 continue
-            if track.misses < 2 or seconds - track.seen <= (
-                COAST_SECONDS if track.number else COAST_SECONDS / 2
-            ):
+            coast = COAST_SECONDS if track.number else COAST_SECONDS / 2
+            if track.health > LEAST_HEALTH and (track.misses < 2 or seconds - track.seen <= coast):
                 staying.append(track)
             elif track.number:
                 x, y = track.motion.expected(track.seen + COAST_SECONDS)[:2]
@@ -115,12 +115,7 @@ class Tracker:
         resident = found.foreground[column] < 0.5
         if chance < (RESIDENT_CHANCE if found.foreground[column] < LEAST_FOREGROUND else BIRTH_CHANCE):
             return
-        # A smaller head is further off, so it cannot show in front of a nearer body: it is a hand or a bag.
-        nearer = found.heads[(found.heads[:, 2] > head[2] * 1.35) & (found.chance > BIRTH_CHANCE)]
-        if (
-            len(self.active) < MOST_TRACKS
-            and not within(head[None], boxes_around(nearer, (-1, 0, 1, 6.5))).any()
-        ):
+        if len(self.active) < MOST_TRACKS and not on_nearer_body(head[None], found.heads[found.chance > 0.5]):
             self.active.append(Track(head, chance, colours, seconds, resident))
 
     def _admit(self, track: Track) -> None:

@@ -40,13 +40,12 @@ class Crowds:
     def __init__(
         self,
         sprites: np.ndarray,
-        pedestrians: list[Photo],
-        groups: list[Photo],
+        photos: list[Photo],
         backgrounds: list[np.ndarray],
     ) -> None:
         self._sprites, self._backgrounds = sprites, backgrounds
-        self._pedestrians = [photo for photo in pedestrians if len(photo.heads)]
-        self._group_heads = [(photo, row) for photo in groups for row in photo.heads]
+        self._pedestrians = [photo for photo in photos if photo.view and len(photo.heads)]
+        self._group_heads = [(photo, row) for photo in photos if not photo.view for row in photo.heads]
 
     def draw(self, rng: np.random.Generator) -> Crowd:
         size = float(np.exp(rng.uniform(np.log(7), np.log(17))))
@@ -57,9 +56,18 @@ class Crowds:
 
     def _backdrop(self, rng: np.random.Generator) -> np.ndarray:
         image = random_view(rng, self._backgrounds[rng.integers(len(self._backgrounds))], WIDTH, HEIGHT)
-        if rng.random() < 0.25:  # a road or a floor
+        if rng.random() < 0.15:  # a road or a floor
             image = cv2.addWeighted(image, 0.3, np.full_like(image, rng.uniform(40, 220)), 0.7, 0)
         return image
+
+    def _phantom(self, rng: np.random.Generator, image: np.ndarray, size: float) -> None:
+        """A reflection in glass or a shadow on a wall, which is nobody."""
+        scale = size / BODY_HEAD[2]
+        sprite = cv2.resize(self._sprites[rng.integers(len(self._sprites))], None, fx=scale, fy=scale)
+        if rng.random() < 0.3:
+            sprite[..., :3] = 0
+        sprite = cv2.convertScaleAbs(sprite, alpha=rng.uniform(0.12, 0.35))
+        paste(image, sprite, int(rng.integers(WIDTH - 30)), int(rng.integers(HEIGHT // 2)))
 
     def _rendered(self, rng: np.random.Generator, size: float) -> Crowd:
         count = int(rng.integers(3, 6 + 110 // size))
@@ -71,6 +79,8 @@ class Crowds:
             + rng.normal(0, 0.4 * size, count)
         )
         image, cover = self._backdrop(rng), np.zeros((HEIGHT, WIDTH, 3), np.uint8)
+        if rng.random() < 0.3:
+            self._phantom(rng, image, size)
         layers, heads, bodies = [], np.zeros((count, 4)), np.zeros((count, 4))
         for person in range(count):
             shape = np.round(

@@ -62,10 +62,10 @@ def _proposals(rng: np.random.Generator, model: hog.HogModel, crowd: Crowd, coun
     return rng.permutation(best)[:count]
 
 
-def train_hog(crowds: Crowds, seed: int) -> np.ndarray:
+def train_hog(crowds: Crowds, scenes: int, seed: int) -> np.ndarray:
     rng, descriptor = np.random.default_rng(seed), hog.hog_descriptor()
     features, verdicts, model = [], [], None
-    for scenes in (2000, 1200, 1200):
+    for _ in range(4):
         for _ in range(scenes):
             crowd = crowds.draw(rng)
             mistakes = _proposals(rng, model, crowd, 12) if model else _on_bodies(rng, crowd, 8)
@@ -87,8 +87,8 @@ def train_verifier(
     network: nn.Sequential, crowds: Crowds, model: hog.HogModel, steps: int, rate: float, seed: int
 ) -> None:
     rng = np.random.default_rng(seed)
-    waiting: list[tuple[np.ndarray, np.ndarray, bool]] = []
-    mistakes: deque[tuple[np.ndarray, np.ndarray, bool]] = deque(maxlen=4000)
+    waiting: list[tuple[np.ndarray, np.ndarray, int]] = []
+    mistakes: deque[tuple[np.ndarray, np.ndarray, int]] = deque(maxlen=4000)
 
     def refill() -> None:
         while len(waiting) < 40 * FRESH:
@@ -97,14 +97,16 @@ def train_verifier(
                 [
                     _around_heads(rng, crowd, 2, 0.22, 0.17)[:14],
                     rng.permutation(_around_heads(rng, crowd, 1, 0.7, 0.6))[:4],
-                    _on_bodies(rng, crowd, 6),
-                    _proposals(rng, model, crowd, 10),
+                    _on_bodies(rng, crowd, 8),
+                    _proposals(rng, model, crowd, 14),
                 ]
             )
             truths = judge(crowd, boxes).astype(np.float32)
             known = truths[:, 0] != UNKNOWN
             pairs = zip(windows(crowd.image, boxes[known]), truths[known], strict=True)
-            waiting.extend((window, truth, crowd.complete) for window, truth in pairs)
+            # In a photo, a "mistake" may be a head that nobody labelled, so it is not dwelt on.
+            replays = 4 if crowd.complete else 1
+            waiting.extend((window, truth, replays) for window, truth in pairs)
         waiting[:] = [waiting[index] for index in rng.permutation(len(waiting))]
 
     def batch_loss() -> Tensor:
@@ -121,10 +123,10 @@ def train_verifier(
             output[:, 0], verdict.clip(0), reduction="none"
         )
         off = nn.functional.smooth_l1_loss(output[:, 1:], truth[:, 1:], beta=0.05, reduction="none").sum(1)
-        # In a photo, a "mistake" may be a head that nobody labelled, so only renders are replayed.
-        mistakes.extend(
-            batch[i] for i in np.flatnonzero((wrong > 0.3) & (verdict == NOT_HEAD)) if batch[i][2]
-        )
+        for index in np.flatnonzero((wrong > 0.25) & (verdict == NOT_HEAD)):
+            window, answer, replays = batch[index]
+            if replays:
+                mistakes.append((window, answer, replays - 1))
         return (wrong * (verdict != NEAR_MISS) + 1.5 * off * (verdict != NOT_HEAD)).mean()
 
     fit(network, batch_loss, steps, rate)
@@ -146,10 +148,10 @@ def with_more_heads(photo: Photo, verifier: Verifier) -> Photo:
         x, y, size, chance = verifier.check(photo.image, found[[found[:, 3].argmax()], :3])[0]
         fits = (
             x0 < x < x1
-            and 0.1 < (y - y0) / size < (1.3 if photo.view else 0.9)
+            and 0.3 < (y - y0) / size < (1.1 if photo.view else 0.85)
             and 0.1 < size / height < 0.35
         )
         is_new = (np.hypot(*(heads[:, :2] - [x, y]).T) > 0.7 * size).all()
-        if chance > 0.35 and fits and is_new and size >= 8:
+        if chance > 0.5 and fits and is_new and size >= 8:
             heads = np.vstack([heads, [x, y, size, np.nan]])
     return replace(photo, heads=heads)

@@ -18,7 +18,8 @@ from crowdgaze_export.recipes.networks import BINS
 from crowdgaze_export.recipes.sprites import PATCH, PATCH_HEAD
 
 RENDERED, REAL = 92, 36  # in a batch
-RENDERED_SPREAD, REAL_SPREAD = 11, 15  # degrees of doubt in a label
+RENDERED_SPREAD, REAL_SPREAD = 11, 24  # degrees of doubt in a label
+TRUST = 0.75  # in the network's own opinion of a real head
 BIN_ANGLES = np.arange(BINS) * 360 / BINS
 MIRRORED_BINS = -np.arange(BINS) % BINS
 
@@ -80,6 +81,9 @@ def train_direction(
         angles = np.concatenate([rendered["angles"][drawn], real.angles[seen]])
         crops[::2], angles[::2] = crops[::2, :, ::-1], -angles[::2]
         labels = torch.from_numpy(soft_labels(angles, spreads, BINS))
-        return nn.functional.cross_entropy(network(torch.from_numpy(crops)), labels)
+        logs = network(torch.from_numpy(crops)).log_softmax(1)
+        # A real head's label only says roughly where to look: within that, the renders decide.
+        labels[RENDERED:] = (labels[RENDERED:] + 1e-4).log().add(TRUST * logs[RENDERED:].detach()).softmax(1)
+        return -(labels * logs).sum(1).mean()
 
     fit(network, batch_loss, steps, rate)
