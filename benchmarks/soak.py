@@ -1,9 +1,10 @@
 """Runs the real service over a million frames, and checks that memory, file handles and latency stay flat.
 
-python -m benchmarks.soak [--frames 1000000] [--width 160]
+python -m benchmarks.soak [--frames 1000000] [--width 160] [--busy 0.05]
 
-The camera plays the demo clip, reduced, as fast as the service takes it, and each frame counts as a tenth
-of a second. It is unplugged now and then, and the log is kept so small that old poses have to expire.
+The camera plays the demo clip, reduced, with its empty street in between, as fast as the service takes it.
+Each frame counts as a tenth of a second. The camera is unplugged now and then, and the log is kept so small
+that old poses have to expire.
 """
 
 import argparse
@@ -32,18 +33,20 @@ from crowdgaze.sources import SourceError
 
 ROWS = 10
 OUTAGE_EVERY = 10_007
-LOG_BYTES = 2 * 2**20
+LOG_BYTES = 256 * 1024
 MOST_MIB_GROWTH, MOST_SLOWDOWN = 2.0, 1.25
 
 
 class HurriedCamera:
     name = "soak"
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, busy: float) -> None:
         capture = cv2.VideoCapture(str(ASSETS / "demo.mp4"))
         self.film = []
         while (frame := capture.read()[1]) is not None:
             self.film.append(cv2.resize(frame, (width, width * 3 // 4), interpolation=cv2.INTER_AREA))
+        empty = np.median(self.film[::5], axis=0).astype(np.uint8)
+        self.film += [empty] * round(len(self.film) * (1 / busy - 1))
         self.reads, self.began = 0, uptime()
         self.wanted = threading.Semaphore()
 
@@ -89,11 +92,11 @@ class MeasuredFeed(Feed):
     def report(self) -> None:
         handles = len(os.listdir("/proc/self/fd"))
         status = read_status(self.log)
-        median, high = np.percentile(self.latencies, [50, 99])
-        self.rows.append((status["memory_mib"], handles, median))
+        mean, high = float(self.latencies.mean()), np.percentile(self.latencies, 99)
+        self.rows.append((status["memory_mib"], handles, mean))
         print(
-            f"{self.taken:9,} {status['memory_mib']:7.1f} {handles:8} {median:10.2f} {high:7.2f}"
-            f" {status['poses']:11,} {status['log_bytes'] / 2**20:8.1f}",
+            f"{self.taken:9,} {status['memory_mib']:7.1f} {handles:8} {mean:10.2f} {high:7.2f}"
+            f" {status['poses']:11,} {status['log_bytes'] / 1024:8.0f}",
             flush=True,
         )
         if len(self.rows) == ROWS:
@@ -104,8 +107,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--frames", type=int, default=1_000_000)
     parser.add_argument("--width", type=int, default=160)
+    parser.add_argument("--busy", type=float, default=0.05, help="the share of frames with people in them")
     args = parser.parse_args()
-    camera = HurriedCamera(args.width)
+    camera = HurriedCamera(args.width, args.busy)
     feed_module.uptime = camera.uptime
     feed_module.logger.disabled = True
     with tempfile.TemporaryDirectory() as folder, StopRequest() as stop:
@@ -113,7 +117,7 @@ def main() -> int:
         share = LOG_BYTES / shutil.disk_usage(folder).total
         config = replace(config, log=replace(config.log, path=Path(folder, "poses.db"), disk_share=share))
         feed = MeasuredFeed(camera, args.frames, config.log.path)
-        print("   frames     MiB  handles  median ms  99% ms  poses held  log MiB")
+        print("   frames     MiB  handles    mean ms  99% ms  poses held  log KiB")
         Service(config, load_method(config), feed, stop).run()
     # The first row includes warming up.
     memory, handles, latency = np.array(feed.rows[1:]).T

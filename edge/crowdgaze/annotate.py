@@ -38,7 +38,8 @@ def draw(image: np.ndarray, heads: Heads) -> None:
             cv2.circle(image, centre, radius, WHITE, cv2.FILLED, cv2.LINE_AA)
         cv2.circle(image, centre, radius, BLUE, line, cv2.LINE_AA)
         cv2.line(image, centre, tip, BLUE, line + int(sure), cv2.LINE_AA)
-        corner = centre[0] + radius + 3 * line, centre[1] + round(4 * scale)
+        label_width = cv2.getTextSize(str(track), cv2.FONT_HERSHEY_SIMPLEX, 0.4 * scale, line)[0][0]
+        corner = centre[0] - label_width // 2, max(centre[1] - radius - 4 * line, round(10 * scale))
         for colour, width in ((BLACK, line + 2), (WHITE, line)):
             cv2.putText(
                 image, str(track), corner, cv2.FONT_HERSHEY_SIMPLEX, 0.4 * scale, colour, width, cv2.LINE_AA

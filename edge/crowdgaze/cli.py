@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import logging
 import os
 import sys
@@ -42,6 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def run_program(name: str, work: Callable[[], int]) -> int:
     """Gives the exit status, with any fault in the input or the set-up told in one line."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("crowdgaze").setLevel(logging.INFO)
     try:

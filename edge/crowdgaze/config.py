@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 SYSTEM_CONFIG = Path("/etc/crowdgaze/crowdgaze.yaml")
 SYSTEM_LOG = Path("/var/lib/crowdgaze/poses.db")
+LOCAL_LOG = Path("poses.db")
 SYSTEM_MODEL = Path("/var/lib/crowdgaze/model")
 DEFAULT_DISK_SHARE = 0.25
 MAX_BYTES = 256 * 1024
@@ -106,8 +107,15 @@ def load_config(file: Path | None = None, *, system: bool = True) -> Config:
     """Reads `file`, else $CROWDGAZE_CONFIG, else (with `system`) the installed service's config."""
     if file is None and os.environ.get("CROWDGAZE_CONFIG"):
         file = Path(os.environ["CROWDGAZE_CONFIG"])
-    if file is None and system and _is_installed():
-        file = SYSTEM_CONFIG
+    if file is None and system:
+        try:
+            SYSTEM_CONFIG.stat()
+            file = SYSTEM_CONFIG
+        except FileNotFoundError:
+            pass
+        except PermissionError:
+            # The service is another user's. Asking for its log then gets a refusal that says so.
+            return parse_config(b"" if LOCAL_LOG.exists() else f"log: {{path: '{SYSTEM_LOG}'}}".encode())
     if file is None:
         return parse_config(b"")
     try:
@@ -116,13 +124,6 @@ def load_config(file: Path | None = None, *, system: bool = True) -> Config:
     except OSError as error:
         raise CrowdgazeError(f"cannot read the config {file}: {error.strerror}") from None
     return parse_config(content, file)
-
-
-def _is_installed() -> bool:
-    try:
-        return SYSTEM_CONFIG.exists()
-    except PermissionError:
-        return False  # another user's service
 
 
 def parse_config(content: bytes, file: Path | None = None) -> Config:
@@ -136,7 +137,7 @@ def parse_config(content: bytes, file: Path | None = None) -> Config:
         model=root.path("model") or (SYSTEM_MODEL if installed and SYSTEM_MODEL.exists() else None),
         timezone=_timezone(root),
         log=LogSettings(
-            path=log.path("path") or (SYSTEM_LOG if installed else Path("poses.db")),
+            path=log.path("path") or (SYSTEM_LOG if installed else LOCAL_LOG),
             disk_share=log.number("disk_share", DEFAULT_DISK_SHARE, low=1e-9, high=0.95),
             max_age_days=log.number("max_age_days", low=1e-6, high=36500),
         ),

@@ -1,9 +1,10 @@
 import os
 import threading
+import time
 from contextlib import closing
 from fractions import Fraction
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import av
@@ -86,6 +87,28 @@ def test_every_source_gives_its_frames_in_order_and_opens_again(name, web_addres
         assert [number_of(frame) for frame in frames[:12]] == list(range(12))
         assert (frames[0].shape, frames[0].dtype) == ((48, 64, 3), np.uint8)
         assert number_of(frames[12]) == 0 if name.startswith("loop:") else frames[12] is None
+
+
+class MjpegCamera(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
+        self.end_headers()
+        for number in range(8):
+            jpeg = cv2.imencode(".jpg", picture(number))[1].tobytes()
+            self.wfile.write(b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(jpeg))
+            self.wfile.write(jpeg + b"\r\n")
+            time.sleep(0.2)
+
+
+def test_a_slow_mjpeg_camera_opens_and_its_end_is_an_outage():
+    with ThreadingHTTPServer(("127.0.0.1", 0), MjpegCamera) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        with closing(source_of(f"http://127.0.0.1:{server.server_port}/video")) as source:
+            source.open()
+            assert [number_of(source.read()) for _ in range(8)] == list(range(8))
+            with pytest.raises(SourceError, match="stopped giving frames"):
+                source.read()
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])

@@ -49,7 +49,7 @@ def test_a_camera_that_hangs_shows_as_downtime_and_does_not_delay_a_stop(start_s
     service.wait_for_poses()
     Path("hung").touch()
     service.wait_for_camera("stalled")
-    service.stop()
+    assert service.stop() < 5
     assert longest_downtime_ms(service.log) >= 1500
 
 
@@ -136,7 +136,7 @@ def test_an_rtsp_stream_that_freezes_and_restarts(start_service, rtsp_camera, cr
     status = crowdgaze("status", "--json")[1]
     rtsp_camera.freeze()
     service.wait_for_camera("stalled", "down")
-    service.stop()
+    assert service.stop() < 5
     assert longest_downtime_ms(service.log) > 3000
     assert f"rtsp://127.0.0.1:{rtsp_camera.port}/live" in status
     assert PASSWORD not in service.errors + status and PASSWORD.encode() not in service.log.read_bytes()

@@ -2,10 +2,13 @@ import os
 import random
 import shutil
 import signal
+import sqlite3
 import subprocess
+import sys
+import tempfile
 import time
 from collections import Counter
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -62,12 +65,42 @@ def test_kill_9_at_any_moment(start_service):
 def test_sigterm_loses_nothing(start_service):
     service = start_service("--every-frame")
     service.wait_for_poses()
-    service.stop()
+    assert service.stop() < 5
     assert Counter(pose["frame"] for pose in read_poses(service.log)) == heads_found(service)
     assert sum(span.frames for span in read_spans(service.log)) == sum(
         len(seen) for *_, seen in service.ledger()
     )
     assert not list(Path().glob("poses.db-[wst]*"))
+
+
+# The imports come first, since Python itself may be in a folder that only root can read.
+READ_AS_NOBODY = """import locale, os, shutil, sys, crowdgaze.cli, crowdgaze.commands.log
+os.setgid(65534), os.setuid(65534)
+sys.exit(crowdgaze.cli.main())"""
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs a second user")
+def test_a_user_who_cannot_write_can_read_the_log_however_the_service_was_left(start_service):
+    def read():
+        command = [sys.executable, "-c", READ_AS_NOBODY, "log", log]
+        result = subprocess.run(command, capture_output=True, text=True)
+        return result.stderr or len(result.stdout.splitlines()) > 1
+
+    with tempfile.TemporaryDirectory() as folder:
+        os.chown(folder, 0, 65534)
+        os.chmod(folder, 0o2750)
+        log = Path(folder, "poses.db")
+        for end in ("kill", "stop"):
+            service = start_service("--log", log)
+            service.wait_for_poses()
+            assert read() is True
+            getattr(service, end)()
+            assert read() is True
+        with closing(sqlite3.connect(log)) as connection:
+            connection.execute("PRAGMA journal_mode = WAL")
+        assert read() is True
+        os.chown(log, 0, 0)
+        assert "no permission" in read()
 
 
 @contextmanager

@@ -76,14 +76,25 @@ def connect(path: Path, mode: str) -> sqlite3.Connection:
     uri = path.resolve().as_uri()
     with explained(path):
         _check_header(path, f"{uri}?immutable=1")
-        connection = sqlite3.connect(f"{uri}?mode={mode}", uri=True, isolation_level=None, timeout=3)
         try:
-            connection.execute("PRAGMA synchronous = FULL")
-            connection.execute("PRAGMA cache_size = -512")
-            _check_version(path, connection)
-        except BaseException:
-            connection.close()
-            raise
+            return _open(path, f"{uri}?mode={mode}")
+        except sqlite3.OperationalError as error:
+            # In WAL mode even a reader must create the -wal file. Where there is none, it misses nothing.
+            refused = error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
+            if mode != "ro" or not refused or sidecar(path, "wal").exists():
+                raise
+            return _open(path, f"{uri}?immutable=1")
+
+
+def _open(path: Path, uri: str) -> sqlite3.Connection:
+    connection = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=3)
+    try:
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA cache_size = -512")
+        _check_version(path, connection)
+    except BaseException:
+        connection.close()
+        raise
     return connection
 
 

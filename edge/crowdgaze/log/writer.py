@@ -68,7 +68,10 @@ class LogWriter:
         query = self.reader.query
         if status.st_size <= CHECKED_BYTES and query("PRAGMA quick_check(1)") != [("ok",)]:
             raise DamagedLogError(f"the log {self.path} is damaged")
-        query("PRAGMA journal_mode = WAL")
+        if query("PRAGMA journal_mode") != [("wal",)]:
+            # The change is to the header alone. A journal for it, left by a crash, would shut readers out.
+            query("PRAGMA journal_mode = MEMORY")
+            query("PRAGMA journal_mode = WAL")
         query("PRAGMA secure_delete = ON")  # expired poses must not linger in free pages
         query(f"PRAGMA journal_size_limit = {2**21}")
         # Spans and runs are never deleted, so the newest of each knows every id that was given.
@@ -212,7 +215,7 @@ class LogWriter:
             # open. The change fails while a reader has it open, and then the -wal file stays for them.
             with suppress(CrowdgazeError):
                 self.reader.query("PRAGMA busy_timeout = 200")
-                self.reader.query("PRAGMA journal_mode = DELETE")
+                self.reader.query("PRAGMA journal_mode = MEMORY")
         finally:
             self._release()
 

@@ -124,13 +124,14 @@ class Service:
         capture = self._feed.take(TURN_SECONDS)
         self._systemd.feed_watchdog()
         self._keeper.follow_clock()
-        outage = False
+        news = False  # watching has begun or ended, which the log should say at once
         if capture:
+            news = self._run is None
             self._process(capture)
         elif self._run and self._run.spell is not None and self._feed.is_silent:
             self._run.pause()
-            outage = True
-        self._keeper.tend(commit_now=outage)
+            news = True
+        self._keeper.tend(commit_now=news)
         self._follow_writer()
         if uptime() - self._counts[-1][0] >= 1:
             self._counts.append((uptime(), self.frames, self._feed.dropped))
