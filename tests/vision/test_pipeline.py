@@ -1,0 +1,89 @@
+import subprocess
+import sys
+from itertools import islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import crowdgaze
+from crowdgaze.angles import turn
+from crowdgaze.direction.model import DirectionModel
+from crowdgaze.heads import Frame
+from crowdgaze.pipeline import Pipeline
+
+MODEL = DirectionModel.load()
+
+
+def demo_images(count=55):
+    capture = cv2.VideoCapture(str(Path(crowdgaze.__file__).parent / "assets" / "demo.mp4"))
+    return islice(iter(lambda: capture.read()[1:], None), count)
+
+
+def sightings(images, masks=()):
+    pipeline = Pipeline(MODEL, masks)
+    found = [
+        s for index, (image,) in enumerate(images) for s in pipeline.process(Frame(image, index, index / 10))
+    ]
+    return found + pipeline.flush()
+
+
+def nearest(sighting, x, y):
+    heads = sighting.heads
+    return heads[np.hypot(heads.x - x, heads.y - y).argsort()[:1]]
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return sightings(demo_images())
+
+
+def test_a_walker_is_followed_and_her_glance_is_seen(plain):
+    walking, glancing = nearest(plain[20], 110, 192), nearest(plain[36], 300, 192)
+    assert walking.track == glancing.track
+    assert abs(turn(90, walking.angle)) < 40
+    assert abs(turn(0, glancing.angle)) < 20
+
+
+def test_the_same_frames_give_the_same_poses(plain):
+    assert repr(sightings(demo_images())) == repr(plain)
+
+
+def test_positions_in_a_4k_frame_are_in_its_own_pixels(plain):
+    large = sightings([cv2.resize(image, None, fx=4.5, fy=4.5)] for (image,) in demo_images(45))
+    wanted = nearest(plain[36], 300, 192)
+    found = nearest(large[36], 300 * 4.5, 192 * 4.5)
+    assert np.ravel([found.x, found.y, found.size]) / 4.5 == pytest.approx(
+        np.ravel([wanted.x, wanted.y, wanted.size]), abs=3
+    )
+
+
+def test_no_head_is_reported_inside_a_mask(plain):
+    masked = sightings(demo_images(), masks=[[(0, 0), (0.5, 0), (0.5, 1), (0, 1)]])
+    assert any((sighting.heads.x < 320).any() for sighting in plain)
+    assert np.concatenate([sighting.heads.x for sighting in masked]).min() > 320
+
+
+@settings(max_examples=15)
+@given(st.lists(st.tuples(st.integers(1, 200), st.integers(1, 200)), min_size=1, max_size=3))
+def test_every_frame_comes_back_once_whatever_its_size(shapes):
+    rng = np.random.default_rng(0)
+    images = [[rng.integers(0, 256, (*shape, 3), np.uint8)] for shape in shapes for _ in range(8)]
+    assert [sighting.index for sighting in sightings(images)] == list(range(len(images)))
+
+
+def test_hog_on_regions_smaller_than_its_window_does_not_kill_the_process():
+    script = """
+import numpy as np
+from crowdgaze.vision.detector import WEIGHTS
+from crowdgaze.vision.hog import HogModel
+model, image = HogModel.load(WEIGHTS / "hog.npy"), np.zeros((60, 60, 3), np.uint8)
+print(sum(
+    len(model.search(image, 8, -99, (corner, corner, corner + width, corner + height)))
+    for corner in (-10, 0, 50) for width in range(25) for height in range(25)
+))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"3"]
