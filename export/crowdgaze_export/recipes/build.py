@@ -12,6 +12,7 @@ import torch
 from torch import nn
 
 from crowdgaze.crops import CROP_SIZE
+from crowdgaze.paper import PAPER_MODEL
 from crowdgaze.vision import verifier
 from crowdgaze.vision.hog import HogModel
 from crowdgaze_export.recipes import networks, photos, sprites
@@ -20,6 +21,7 @@ from crowdgaze_export.recipes.demo_clip import demo_scene, write_clip
 from crowdgaze_export.recipes.detector import train_hog, train_verifier, with_more_heads
 from crowdgaze_export.recipes.direction import label_the_rest, train_direction
 from crowdgaze_export.recipes.head_samples import RealHeads
+from crowdgaze_export.recipes.paper_model import build_paper_model
 from crowdgaze_export.recipes.pose_model import build_pose_model
 
 # Steps and learning rate in each round. The first round's networks label more real heads for the second.
@@ -108,6 +110,7 @@ class Build:
             examples,
             seed=7,
         )
+        build_paper_model(examples, assets / PAPER_MODEL.name)
         write_clip(demo_scene(self.data), assets / "demo.mp4")
 
 

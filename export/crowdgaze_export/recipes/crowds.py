@@ -51,6 +51,8 @@ class Crowds:
         size = float(np.exp(rng.uniform(np.log(7), np.log(17))))
         make = [self._rendered, self._pasted, self._photographed][rng.choice(3, p=[0.42, 0.2, 0.38])]
         crowd = make(rng, size)
+        for _ in range(rng.integers(4)):
+            self._carry(rng, crowd)
         crowd.image = spoil(rng, recolour(rng, crowd.image))
         return crowd
 
@@ -59,6 +61,29 @@ class Crowds:
         if rng.random() < 0.15:  # a road or a floor
             image = cv2.addWeighted(image, 0.3, np.full_like(image, rng.uniform(40, 220)), 0.7, 0)
         return image
+
+    def _carry(self, rng: np.random.Generator, crowd: Crowd) -> None:
+        """Puts a round thing of a head's size on someone's body: a bag, a parcel, a print."""
+        x, y, size, _ = crowd.heads[rng.integers(len(crowd.heads))] if len(crowd.heads) else (0, 0, 0, 0)
+        x, y = x + size * rng.uniform(-1, 1), y + size * rng.uniform(1.4, 4.5)
+        if not 5 < size < 40 or (np.hypot(*(crowd.heads[:, :2] - (x, y)).T) < 1.3 * crowd.heads[:, 2]).any():
+            return
+        width, height = (size * rng.uniform(0.7, 1.6, 2)).astype(int).tolist()
+        thing = random_view(
+            rng, self._backgrounds[rng.integers(len(self._backgrounds))], 3 * width, 3 * height
+        )
+        alpha = np.zeros((height, width), np.uint8)
+        cv2.ellipse(
+            alpha,
+            ((width / 2, height / 2), (width - 1, height - 1), rng.uniform(-30, 30)),
+            (255,),
+            -1,
+            cv2.LINE_AA,
+        )
+        thing = cv2.resize(thing, (width, height), interpolation=cv2.INTER_AREA)
+        thing = cv2.multiply(thing, cv2.merge([alpha] * 3), scale=rng.uniform(0.4, 1) / 255)
+        paste(crowd.image, np.dstack([thing, alpha]), int(x - width / 2), int(y - height / 2))
+        crowd.bodies = np.vstack([crowd.bodies, [(x - 2, y - 2, x + 2, y + 2)]])
 
     def _phantom(self, rng: np.random.Generator, image: np.ndarray, size: float) -> None:
         """A reflection in glass or a shadow on a wall, which is nobody."""
