@@ -34,9 +34,10 @@ CONFIG = "# My shop\ntimezone: UTC  # not London\n"
 @pytest.fixture
 def camera(monkeypatch):
     """Two heads: the left one faces the camera, and the right one the picture's right."""
-    state = SimpleNamespace(size=24, unplugged=False)
+    state = SimpleNamespace(size=24, unplugged=False, opened=0)
 
     def frames():
+        state.opened += 1
         for index in count():
             time.sleep(0.02)
             if state.unplugged:
@@ -210,6 +211,20 @@ def test_a_used_link_shows_no_picture_in_another_tab(page, server):
     other.goto(link)
     other.wait_for_selector("#problem:has-text('has been used')")
     assert other.locator("#picture[src]").count() == 0
+
+
+def test_it_yields_the_camera_to_a_service_and_does_not_take_it_during_a_restart(server, camera, monkeypatch):
+    def look_until(condition):
+        deadline = time.monotonic() + 60
+        while not condition(server.viewfinder.look(None, None)):
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+
+    monkeypatch.setattr(viewfinder, "fetch_health", lambda log: {})
+    look_until(lambda _: camera.opened > 1)
+    monkeypatch.setattr(viewfinder, "fetch_health", lambda log: None)
+    camera.unplugged = True
+    look_until(lambda answer: answer.get("problem") == "the service has stopped")
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import io
 import json
 import re
 import shlex
+import time
 from pathlib import Path
 
 import numpy as np
@@ -80,6 +81,13 @@ def test_since_and_until(report, log):
     assert rows(report(log, "--format", "csv", "--since", "2026-05-04 13:00"))[0]["passers"] == "2"
     assert rows(report(log, "--format", "csv", "--until", "2026-05-04 12:00:08"))[0]["passers"] == "1"
     assert rows(report(log, "--format", "csv", "--until", "2020-01-01"))[0]["passers"] == ""
+
+
+def test_a_camera_that_died_is_missing_up_to_now(report, tmp_path):
+    log = log_run(tmp_path / "poses.db", [person("L" * 10)], time.time() - 4 * 3600)
+    hours = rows(report(log, "--since", "5h", "--format", "csv", "--by", "hour"))
+    assert [hour["status"] for hour in hours[-3:]] == ["missing"] * 3
+    assert "1" in [hour["passers"] for hour in hours]
 
 
 def test_csv_by_hour_and_by_passer(report, log):

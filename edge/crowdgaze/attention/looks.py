@@ -46,7 +46,7 @@ class Timeline:
     def looks(
         self, in_zone: np.ndarray, off: np.ndarray, confidence: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Marks the poses that are part of a look, and those that begin one. `off` is as `off_target` gives it."""
+        """Marks the poses that are part of a look, and those that begin one. See `off_target`."""
         facing = off <= 1
         marks = np.zeros(len(in_zone) + 1, np.int8)
         sure = np.flatnonzero(in_zone & (confidence >= UNSURE_BELOW))

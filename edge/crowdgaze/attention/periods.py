@@ -1,6 +1,7 @@
 """The command-line flags that choose a period, and another to compare it with."""
 
 import argparse
+import re
 import time
 from datetime import datetime, timedelta, tzinfo
 
@@ -27,6 +28,9 @@ def add_period_arguments(parser: argparse.ArgumentParser) -> None:
 def chosen_periods(args: argparse.Namespace, zone: tzinfo | None) -> tuple[Period, Period | None]:
     """The period to report on, and its baseline if one was asked for."""
     period = _period(args.since, args.until, zone, "--since must be before --until")
+    if args.since and not args.until and not re.match(r"\s*\d{4}-?\d\d", args.since):
+        # "7d" and "today" run up to now, so that a camera which has died shows as missing.
+        period = Period(period.since, max(time.time(), period.since + 1))
     if args.week_on_week:
         if args.since:
             raise CrowdgazeError("--week-on-week sets its own start: leave out --since")

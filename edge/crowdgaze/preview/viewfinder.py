@@ -20,11 +20,12 @@ from crowdgaze.attention.trust import SMALLEST_HEAD, raised_flags
 from crowdgaze.config import Config
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.heads import Frame, Heads
+from crowdgaze.service.tap import fetch_health
 from crowdgaze.service.view import live_view
 from crowdgaze.settings import Section
 
 WIDEST_PICTURE = 1280
-# With no page asking for this long, frames are left alone, which spares the service.
+# With no page asking for this long, the camera is let go.
 REST_AFTER = 5.0
 RETRY_SECONDS = 2.0
 # Of the frames that had heads: enough to judge the tilt by, and the last few for the hint on sizes.
@@ -39,7 +40,7 @@ class Viewfinder:
         self._number = 0
         self._problem: str | None = None
         self._recent: deque[Poses] = deque(maxlen=REMEMBERED_FRAMES)
-        self._stopping = False
+        self._stopping = self._has_service = False
         self._thread = threading.Thread(target=self._watch, name="viewfinder", daemon=True)
         self.asked_at = time.monotonic()
 
@@ -64,7 +65,7 @@ class Viewfinder:
     def look(self, after: object, draft: object) -> dict[str, Any]:
         """Waits a little for a frame other than number `after`. `draft` holds the target being drawn."""
         with self._changed:
-            if time.monotonic() > self.asked_at + REST_AFTER:
+            if not self._is_wanted():
                 after = self._number  # the frame in hand is stale
             self.asked_at = time.monotonic()
             self._changed.notify_all()
@@ -81,18 +82,32 @@ class Viewfinder:
                 answer["marks"] = _marks(draft, recent, width, height)
         return answer
 
+    def _is_wanted(self) -> bool:
+        return not self._stopping and time.monotonic() < self.asked_at + REST_AFTER
+
     def _watch(self) -> None:
         while not self._stopping:
             try:
-                with live_view(self._config) as frames:
-                    for frame, heads in frames:
-                        self._publish((frame, heads), None)
-                        if self._stopping:
-                            return
+                self._follow()
             except (CrowdgazeError, OSError) as error:
                 self._publish(None, str(error))
                 with self._changed:
                     self._changed.wait_for(lambda: self._stopping, RETRY_SECONDS)
+            with self._changed:
+                self._changed.wait_for(lambda: self._stopping or self._is_wanted())
+
+    def _follow(self) -> None:
+        """A service always has first claim on the camera, also while it restarts."""
+        log = self._config.log.path
+        if fetch_health(log) is not None:
+            self._has_service = True
+        elif self._has_service:
+            raise CrowdgazeError("the service has stopped")
+        with live_view(self._config) as frames:
+            for frame, heads in frames:
+                self._publish((frame, heads), None)
+                if not self._is_wanted() or (not self._has_service and fetch_health(log) is not None):
+                    return
 
     def _publish(self, newest: tuple[Frame, Heads] | None, problem: str | None) -> None:
         with self._changed:
@@ -102,7 +117,6 @@ class Viewfinder:
                 measured = (heads.x, heads.y, heads.size, heads.angle, heads.confidence)
                 self._recent.append(Poses(heads.track, time_column, time_column, *measured))
             self._changed.notify_all()
-            self._changed.wait_for(lambda: self._stopping or time.monotonic() < self.asked_at + REST_AFTER)
 
 
 def _jpeg(frame: Frame, heads: Heads) -> str:
