@@ -27,7 +27,7 @@ SETTINGS = {
     "wait_end_of_query": 1,  # or a failure could come after the status 200
     "output_format_json_quote_64bit_integers": 0,
 }
-_DURABLE = {"fsync_after_insert": 1, "fsync_part_directory": 1, "min_rows_to_fsync_after_merge": 1}
+_DURABLE = ("fsync_after_insert", "fsync_part_directory", "min_rows_to_fsync_after_merge")
 _NARROW_TYPES = {
     **dict.fromkeys(
         ("state", "live", "every_frame", "synced", "revoked", "direction", "confidence"), "UInt8"
@@ -46,6 +46,7 @@ class _Reply(msgspec.Struct):
 class ClickHouseShard:
     # Each insert makes a part on disk, and a server can merge only so many a second.
     pause_between_writes = 0.25
+    warning: str | None = None
 
     def __init__(self, url: str, password: str, *, create: bool) -> None:
         try:
@@ -131,39 +132,40 @@ class ClickHouseShard:
             raise StoreError(f"{self.name} does not answer as ClickHouse does") from None
 
     def _prepare(self, create: bool) -> None:
+        sql = "SELECT name, engine_full FROM system.tables WHERE database = ?"
+        engines = {row[0]: row[1] for row in self._query(sql, (self._database,))}
+        version = 0
+        if "format" in engines:
+            version = self._query(f"SELECT max(version) FROM `{self._database}`.`format`")[0][0]
+        elif any(table.table in engines for table in TABLES):
+            raise CrowdgazeError(f"{self.name} is not a collector's store")
+        check_version(self.name, version)
+        if not version and not create:
+            raise CrowdgazeError(f"there is no store at {self.name}")
+        if not version:
+            for statement in _schema(f"`{self._database}`"):
+                self.execute(statement)
+        if create:
+            self._make_durable([t for t in TABLES if "fsync_after_insert" not in engines.get(t.table, "")])
+
+    def _make_durable(self, tables: Sequence[type[Row]]) -> None:
+        """Apart from creating them, so that tables gain it when their server is upgraded."""
         known = {name for (name,) in self._query("SELECT name FROM system.merge_tree_settings")}
-        can_sync = known >= set(_DURABLE)
-        self.warning = (
-            None
-            if can_sync
-            else (
+        if not known.issuperset(_DURABLE):
+            self.warning = (
                 f"ClickHouse at {self.name} is too old to sync inserts to disk: "
                 "a power cut there can lose poses that were acknowledged"
             )
-        )
-        listed = self._query("SELECT name FROM system.tables WHERE database = ?", (self._database,))
-        tables = {name for (name,) in listed}
-        version = 0
-        if "format" in tables:
-            version = self._query(f"SELECT max(version) FROM `{self._database}`.`format`")[0][0]
-        elif tables & {table.table for table in TABLES}:
-            raise CrowdgazeError(f"{self.name} is not a collector's store")
-        check_version(self.name, version)
-        if version:
             return
-        if not create:
-            raise CrowdgazeError(f"there is no store at {self.name}")
-        for statement in _schema(f"`{self._database}`", _DURABLE if can_sync else {}):
-            self.execute(statement)
+        settings = ", ".join(f"{name} = 1" for name in _DURABLE)
+        for table in tables:
+            self.execute(f"ALTER TABLE `{self._database}`.{table.table} MODIFY SETTING {settings}")
 
 
-def _schema(database: str, settings: dict[str, int]) -> Iterator[str]:
-    tail = "".join(f", {name} = {value}" for name, value in settings.items())
-
+def _schema(database: str) -> Iterator[str]:
     def create(name: str, columns: str, engine: str, key: str) -> str:
         return (
-            f"CREATE TABLE IF NOT EXISTS {database}.`{name}` ({columns}) "
-            f"ENGINE = {engine} ORDER BY ({key}) SETTINGS index_granularity = 8192{tail}"
+            f"CREATE TABLE IF NOT EXISTS {database}.`{name}` ({columns}) ENGINE = {engine} ORDER BY ({key})"
         )
 
     yield f"CREATE DATABASE IF NOT EXISTS {database}"

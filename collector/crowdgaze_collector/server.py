@@ -1,6 +1,7 @@
 """Listens until it is told to stop."""
 
 import asyncio
+import asyncio.sslproto
 import logging
 import resource
 import signal
@@ -9,6 +10,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from aiohttp import web
+from aiohttp.http_exceptions import HttpProcessingError
 
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.service.supervision import Systemd
@@ -53,6 +55,9 @@ async def serve(store: Store, host: str, port: int, tls: ssl.SSLContext | None) 
     # The usual 1,024 descriptors are too few for a fleet that returns all at once.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
+    # Each TLS connection would otherwise hold a buffer of 256 KiB.
+    asyncio.sslproto.SSLProtocol.max_size = 32 * 1024
+    logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -81,3 +86,8 @@ async def serve(store: Store, host: str, port: int, tls: ssl.SSLContext | None) 
         await stop.wait()
     finally:
         await runner.cleanup()
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp's record of a malformed request quotes it, token and all."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))

@@ -5,6 +5,8 @@ import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import cache
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,7 @@ from crowdgaze_collector.tables import (
 )
 
 APPLICATION_ID = int.from_bytes(b"CrGc")
+_ROWS_A_STATEMENT = 512
 _NUMBERS = ", ".join(POSE_NUMBERS)
 
 
@@ -53,8 +56,9 @@ class SqliteShard:
         with self._lock, self._explained(), self._writer:
             self._writer.execute("BEGIN IMMEDIATE")
             for table in TABLES:
-                if rows.get(table):
-                    self._writer.executemany(_upsert(table), map(astuple, rows[table]))
+                table_rows = rows.get(table, ())
+                for start in range(0, len(table_rows), _ROWS_A_STATEMENT):
+                    self._insert(table, table_rows[start : start + _ROWS_A_STATEMENT])
 
     def select(
         self, table: type[Row], columns: str, where: str = "1", parameters: Sequence[str | int] = ()
@@ -71,6 +75,12 @@ class SqliteShard:
     def close(self) -> None:
         with self._lock:
             self._writer.close()
+
+    def _insert(self, table: type[Row], rows: Sequence[Row]) -> None:
+        """executemany would queue for the GIL after every row, behind a busy event loop."""
+        count = 1 << (len(rows) - 1).bit_length()  # repeating a row is harmless, and keeps statements few
+        padded = chain(rows, repeat(rows[-1], count - len(rows)))
+        self._writer.execute(_upsert(table, count), [*chain.from_iterable(map(astuple, padded))])
 
     def _connect(self) -> sqlite3.Connection:
         uri = f"{self._path.resolve().as_uri()}?mode=rw"
@@ -120,15 +130,18 @@ def _schema() -> Iterator[str]:
             yield f"CREATE TABLE {table.table} ({', '.join(columns)}, PRIMARY KEY ({key})) WITHOUT ROWID"
 
 
-def _upsert(table: type[Row]) -> str:
+@cache
+def _upsert(table: type[Row], count: int) -> str:
     name, columns, key = table.table, table.__struct_fields__, table.key
-    values = ["?"] * len(columns)
+    values = ", ".join([f"({', '.join('?' * len(columns))})"] * count)
+    source = f"SELECT * FROM (VALUES {values}) WHERE true"
     if table is PoseRow:
+        numbers = ", ".join(f"column{place}" for place in range(3, len(columns) + 1))
+        source = f"SELECT number, {numbers} FROM (VALUES {values}) CROSS JOIN run"
+        source += " WHERE device = column1 AND run = column2"
         name, columns, key = "packed_pose", ("number", *POSE_NUMBERS), ("number", "seq")
-        values[:2] = ["(SELECT number FROM run WHERE device = ? AND run = ?)"]
     changes = ", ".join(f"{column} = excluded.{column}" for column in columns if column not in key)
     return (
-        f"INSERT INTO {name} ({', '.join(columns)}) VALUES ({', '.join(values)}) "
-        f"ON CONFLICT ({', '.join(key)}) DO UPDATE SET {changes} "
-        f"WHERE excluded.{table.version} > {table.version}"
+        f"INSERT INTO {name} ({', '.join(columns)}) {source} ON CONFLICT ({', '.join(key)}) "
+        f"DO UPDATE SET {changes} WHERE excluded.{table.version} > {name}.{table.version}"
     )

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import base64
 import io
 import logging
 import time
@@ -13,7 +14,7 @@ from typing import TypeVar
 
 import jinja2
 import msgspec
-from aiohttp import BasicAuth, web
+from aiohttp import web
 
 from crowdgaze.attention.formats import FORMATS, write_reports
 from crowdgaze.errors import CrowdgazeError
@@ -173,6 +174,8 @@ class Collector:
         except CrowdgazeError as error:
             refusal = Refusal(404 if isinstance(error, UnknownName) else 400, str(error))
         response = web.json_response({"error": str(refusal)}, status=refusal.status)
+        if request.path in ("/", "/report"):  # a person reads these
+            response = web.Response(text=f"{refusal}\n", status=refusal.status)
         if refusal.status == 401:
             scheme = "Bearer" if request.method == "POST" else "Basic"
             response.headers["WWW-Authenticate"] = f'{scheme} realm="crowdgaze"'
@@ -209,12 +212,11 @@ async def _body(request: web.Request) -> bytes:
 
 def _offered_token(request: web.Request) -> str:
     """A browser sends it as the password of Basic authentication."""
-    header = request.headers.get("Authorization", "")
-    scheme, _, token = header.partition(" ")
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() == "bearer":
         return token.strip()
     with suppress(ValueError):
-        return BasicAuth.decode(header).password.strip()
+        return base64.b64decode(token).decode().partition(":")[2].strip()
     return ""
 
 

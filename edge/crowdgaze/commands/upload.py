@@ -42,18 +42,18 @@ def run(args: argparse.Namespace) -> int:
     log_path = args.log or config.log.path
     _prepare(log_path, args.again)
 
+    uploader = Uploader(config, log_path)
     waiting = upload_status(log_path)["waiting"]
     with tqdm(total=waiting, unit=" poses", disable=None, leave=False) as progress:
         try:
-            _drain_with_retries(Uploader(config, log_path), progress)
+            _drain_with_retries(uploader, progress)
         except CrowdgazeError as error:
             raise CrowdgazeError(f"{error}; what was not sent is kept") from None
-    status = upload_status(log_path)
-    if status["problem"]:
-        raise CrowdgazeError(status["problem"])
+    if uploader.objection:
+        raise CrowdgazeError(uploader.objection)
     print(f"Sent {waiting:,} poses.", file=sys.stderr)
-    if status["forced_out"]:
-        print(f"The log's size cap has removed {status['forced_out']:,} unsent poses.", file=sys.stderr)
+    if forced_out := upload_status(log_path)["forced_out"]:
+        print(f"The log's size cap has removed {forced_out:,} unsent poses.", file=sys.stderr)
     return 0
 
 

@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 class BackgroundUpload:
     def __init__(self, config: Config, log_path: Path) -> None:
         self._interval = config.upload.interval
-        self._uploader = Uploader(config, log_path, breathe=_release_interpreter)
+        self._uploader = Uploader(config, log_path, in_service=True)
         self._stopping = threading.Event()
         self._abandoned = threading.Event()
         self._thread = threading.Thread(target=self._work, name="upload", daemon=True)
@@ -66,8 +66,3 @@ class BackgroundUpload:
             if self._abandoned.is_set():
                 return
             spent = time.thread_time()
-
-
-def _release_interpreter() -> None:
-    """Otherwise the camera loop would wait 5 ms for the GIL after every numpy or OpenCV call."""
-    time.sleep(1e-6)

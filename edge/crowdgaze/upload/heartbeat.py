@@ -19,7 +19,8 @@ HEARTBEAT_SECONDS = 60
 
 
 class Heartbeat:
-    def __init__(self, config: Config, log_path: Path) -> None:
+    def __init__(self, config: Config, log_path: Path, *, in_service: bool = False) -> None:
+        self._in_service = in_service
         self._config = config
         self._log_path = log_path
         self._period = max(HEARTBEAT_SECONDS, config.upload.interval)
@@ -30,11 +31,15 @@ class Heartbeat:
         return time.monotonic() >= self._due_at or (caught_up and self._told_backlog > 0)
 
     def was_sent(self, backlog: int) -> None:
-        self._due_at = time.monotonic() + HEARTBEAT_SECONDS
+        # The first leaves before the camera has started, so the second follows sooner.
+        self._due_at = time.monotonic() + HEARTBEAT_SECONDS / (6 if math.isinf(self._due_at) else 1)
         self._told_backlog = backlog
 
     def line(self, upload: dict[str, Any], backlog: int) -> bytes:
         config = self._newest_config()
+        health = read_status(self._log_path, config.log.disk_share, config.timezone)
+        if self._in_service and not health["running"]:  # it is starting or stopping, or reads a file
+            health |= {"running": True, "camera": "unknown"}
         fields = {
             "time": format_time(now_ms(), config.timezone),
             "version": __version__,
@@ -45,7 +50,7 @@ class Heartbeat:
             "backlog": backlog,
             "rejected": upload["rejected"],
             "forced_out": upload["forced_out"],
-            "health": read_status(self._log_path, config.log.disk_share, config.timezone),
+            "health": health,
         }
         return encode("heartbeat", fields)
 

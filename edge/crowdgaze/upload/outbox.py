@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from crowdgaze.log.reader import LogReader
-from crowdgaze.log.records import Run, Span
+from crowdgaze.log.records import Run, RunState, Span
 from crowdgaze.times import format_time
 from crowdgaze.upload.state import Cursor
 
@@ -44,22 +44,22 @@ def waiting_lines(log: LogReader, cursor: Cursor, zone: tzinfo | None) -> Iterat
     newest = log.last_span()
     batches = log.poses(after_seq=cursor.seq, batch=_POSES_AT_A_TIME)
     poses = chain.from_iterable(batch.records(zone) for batch in batches)
-    current_run = None
+    run = None
     for span in log.spans(from_id=cursor.span):
         is_known = (span.id, span.revision) == (cursor.span, cursor.span_revision)
         last_seq = span.first_seq + span.poses - 1
         is_lost = span.expired and last_seq > cursor.seq
         if is_known or is_lost:
             continue
-        if span.run != current_run:
-            current_run = span.run
-            yield Line(_run_line(log.run(span.run)), cursor)
+        if run is None or run.id != span.run:
+            run = log.run(span.run)
+            yield Line(_run_line(run), cursor)
         cursor = cursor._replace(span=span.id, span_revision=0)
         version = {"retimed": span.retimed} if span.retimed else {}
         for pose in islice(poses, max(min(span.poses, last_seq - cursor.seq), 0)):
             yield Line(encode("pose", pose | version), Cursor(pose["seq"], *cursor[1:]))
         cursor = cursor._replace(seq=max(cursor.seq, last_seq), span_revision=span.revision)
-        yield Line(_span_line(span, zone), cursor, is_final=span != newest)
+        yield Line(_span_line(span, zone), cursor, is_final=span != newest or run.state != RunState.OPEN)
 
 
 def _rewound_if_retimed(log: LogReader, cursor: Cursor) -> Cursor:

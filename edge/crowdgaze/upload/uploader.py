@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -17,22 +17,21 @@ from crowdgaze.upload.outbox import Line, signed, waiting_lines
 from crowdgaze.upload.state import MOST_REJECTED, Cursor, UploadState
 
 _RETRY_REJECTED_SECONDS = 3600
-_LINES_BETWEEN_BREATHS = 8
+_LINES_BETWEEN_PAUSES = 8
 _FEWEST_LINES_READ = 200  # each batch repeats a run's line, so a tiny one might never get past that
 
 
 class Uploader:
-    def __init__(self, config: Config, log_path: Path, breathe: Callable[[], None] = lambda: None) -> None:
-        """`breathe` is called often while lines are made, to let other threads in."""
+    def __init__(self, config: Config, log_path: Path, *, in_service: bool = False) -> None:
         self._log_path = log_path
         self._zone = config.timezone
         self._device = device_id(config.upload)
         self._endpoint = Endpoint(config.upload)
         self._delivery = Delivery(self._post)
-        self._heartbeat = Heartbeat(config, log_path)
-        self._breathe = breathe
+        self._heartbeat = Heartbeat(config, log_path, in_service=in_service)
+        self._in_service = in_service
         self._retry_rejected_at = -math.inf
-        self._objection: str | None = None
+        self.objection: str | None = None
         self.acknowledged = 0  # requests
 
     def drain(self) -> Iterator[int]:
@@ -44,7 +43,7 @@ class Uploader:
             state = UploadState(log)
             if time.monotonic() >= self._retry_rejected_at:
                 self._retry_rejected_at = time.monotonic() + _RETRY_REJECTED_SECONDS
-                self._objection = None
+                self.objection = None
                 while self._resend_rejected(state):
                     yield 0
             has_more = True
@@ -55,6 +54,8 @@ class Uploader:
                 reached = lines[-1].cursor if lines else cursor
                 backlog = None
                 if self._heartbeat.is_due(caught_up=not has_more):
+                    if not state.rejected_count():
+                        self.objection = None
                     backlog = log.count(reached.seq) if has_more else 0
                     lines.append(
                         Line(self._heartbeat.line(state.summary(), backlog), reached, is_final=False)
@@ -77,8 +78,9 @@ class Uploader:
             cursor = state.cursor()
             for line in islice(waiting_lines(log, cursor, self._zone), most):
                 lines.append(line)
-                if len(lines) % _LINES_BETWEEN_BREATHS == 0:
-                    self._breathe()
+                if self._in_service and len(lines) % _LINES_BETWEEN_PAUSES == 0:
+                    # Else the camera loop would wait 5 ms for the GIL after each numpy or OpenCV call.
+                    time.sleep(1e-6)
         return cursor, lines
 
     def _record(self, state: UploadState, cursor: Cursor, lines: list[Line], outcome: Outcome) -> None:
@@ -107,8 +109,8 @@ class Uploader:
 
     def _conclude(self, state: UploadState, outcome: Outcome) -> None:
         if outcome.objection:
-            self._objection = f"the server rejected some lines, which are kept: {outcome.objection}"
-        problem = str(outcome.failure) if outcome.failure else self._objection
+            self.objection = f"the server rejected some lines, which are kept: {outcome.objection}"
+        problem = str(outcome.failure) if outcome.failure else self.objection
         state.note(problem, acknowledged=outcome.settled > len(outcome.rejected))
         if outcome.failure:
             self._retry_rejected_at = -math.inf
