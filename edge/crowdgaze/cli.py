@@ -5,12 +5,14 @@ import importlib
 import io
 import logging
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from crowdgaze import __version__
 from crowdgaze.errors import CrowdgazeError
+from crowdgaze.sources import public_name
 
 COMMANDS = {
     "demo": "do the whole job on a built-in clip",
@@ -29,6 +31,7 @@ COMMANDS = {
 
 class OneLineParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        message = re.sub(r"\w+://\S+", lambda url: public_name(url[0]), message)
         self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
 
 

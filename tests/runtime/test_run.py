@@ -104,6 +104,13 @@ def test_flags_override_the_config_and_masks_apply(crowdgaze, clip):
     assert not Path("a.db").exists() and read_poses(Path("b.db")) == []
 
 
+def test_a_preset_is_used_and_named_in_the_log(crowdgaze):
+    write_video("short.avi", demo_frames(8))
+    assert crowdgaze("run", "--source", "short.avi", "--preset", "paper")[0] == 0
+    with LogReader(Path("poses.db")) as log:
+        assert log.runs()[0].model.endswith("(paper)") and log.last_span().frames == 8
+
+
 def test_the_annotated_video_is_h264_with_every_frame_even_for_a_logged_file(crowdgaze):
     write_video("odd.avi", [frame[:479, :639] for frame in demo_frames(30)])
     for name in ("first.mp4", "second.mp4"):
@@ -150,6 +157,12 @@ def test_bad_input_gets_one_line_and_changes_nothing(crowdgaze, clip, clip_bytes
     status, _, errors = crowdgaze("run", *arguments)
     assert status == 1 and message in errors and errors.count("\n") == 1
     assert list(Path().iterdir()) == [Path("clip.avi")] and clip.read_bytes() == clip_bytes
+
+
+def test_a_misplaced_url_is_not_echoed_with_its_password(crowdgaze, capsys):
+    with pytest.raises(SystemExit):
+        crowdgaze("run", "rtsp://me:hunter2@127.0.0.1/live")
+    assert "unrecognized arguments: rtsp://127.0.0.1/live (see" in capsys.readouterr().err
 
 
 def test_a_terminal_gets_a_progress_bar_and_no_training_library_is_loaded(clip):

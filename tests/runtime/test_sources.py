@@ -131,7 +131,7 @@ def test_an_mpeg_stream_s_length_is_counted_not_guessed(shared_data):
         assert source.length_seconds == 295 / 25
 
 
-@pytest.mark.parametrize("name", [os.fsdecode(b"caf\xe9.avi"), "50%d é.avi", "concat:a.avi"])
+@pytest.mark.parametrize("name", [os.fsdecode(b"caf\xe9.avi"), "50%d é.avi", "concat:a.avi", "2026"])
 def test_any_file_name_is_only_a_name(name):
     write_video("a.avi", [picture(0)] * 3)
     os.rename("a.avi", name)

@@ -180,7 +180,7 @@ def test_damage_that_shows_only_later_is_set_aside_too(start_service):
     with writer.path.open("r+b") as file:
         file.seek(40_960)
         file.write(b"\xff" * 8192)
-    service = start_service(config="log: {max_age_days: 0.001}")
+    service = start_service()
     wait_for(lambda: "is damaged" in service.errors)
     service.wait_for_poses()
     service.wait_for_camera("watching")

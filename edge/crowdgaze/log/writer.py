@@ -22,7 +22,7 @@ COMMIT_SECONDS = 0.8  # with the pipeline's 0.6 s of hindsight, a crash loses un
 SPAN_MS = 300_000
 SPAN_POSES = 10_000
 MAX_WAITING = 20_000  # poses and spans kept in memory while the disk refuses them
-CHECKED_BYTES = 16 * 2**20  # a larger log would delay the start; its damage shows when it is met
+CHECKED_BYTES = 16 * 2**20  # a larger log would delay the start; the service scrubs it as it runs
 
 logger = logging.getLogger(__name__)
 

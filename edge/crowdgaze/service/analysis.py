@@ -39,7 +39,7 @@ def load_method(config: "Config", *, preset: str = "default", every_frame: bool 
     from crowdgaze.paper.pipeline import PaperPipeline
 
     model = DirectionModel.load(config.model or PAPER_MODEL)
-    make = partial(PaperPipeline, model, every_frame=every_frame, slide=preset == "paper-sliding")
+    make = partial(PaperPipeline, model, slide=preset == "paper-sliding")
     make(config.masks)  # it refuses some models, and should do so before the log is touched
     return Method(f"{model.name} ({preset})", every_frame, make)
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from crowdgaze.config import Config
 from crowdgaze.log.database import DamagedLogError, LogError
 from crowdgaze.log.retention import DAY_MS, Retention, size_limit
+from crowdgaze.log.scrub import Scrub
 from crowdgaze.log.writer import COMMIT_SECONDS, LogWriter
 from crowdgaze.service.clock import Clock
 from crowdgaze.times import format_time, now_ms
@@ -68,6 +69,7 @@ class Keeper:
                 return self._start_afresh(None)
             self._store(self.writer)
             self._trim(now)
+            self._scrub.step()
         except DamagedLogError as damage:
             return self._start_afresh(damage)
         except LogError as error:
@@ -113,6 +115,7 @@ class Keeper:
         self._trusted_through = writer.last_span
         self._correction_due = self.clock.synced
         self._retention = Retention(writer.reader, uploading=self._uploading)
+        self._scrub = Scrub(writer.reader)
         if self._uploading:
             from crowdgaze.upload.background import BackgroundUpload
 

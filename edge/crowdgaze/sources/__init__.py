@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 PI_CAMERA = "picamera"
 LOOP_PREFIX = "loop:"
+USB_NAME = re.compile(r"0|[1-9][0-9]?|/dev/(?!shm/).+")  # a folder may be named 01 or 2026
 URL_START = re.compile(r"[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 
 
@@ -40,7 +41,7 @@ class Source(Protocol):
 
 
 def is_camera_name(name: str) -> bool:
-    return name.lower() == PI_CAMERA or name.isdecimal() or name.startswith("/dev/") or is_url(name)
+    return name.lower() == PI_CAMERA or USB_NAME.fullmatch(name) is not None or is_url(name)
 
 
 def is_url(name: str) -> bool:
@@ -64,6 +65,8 @@ def make_source(name: str, config: "Config") -> Source:
     """The source that `--source` or the config names, not yet open."""
     from crowdgaze.sources import cameras, recordings
 
+    if not name:
+        raise CrowdgazeError("the source is empty: name a video, a folder of frames or a camera")
     if name.lower() == PI_CAMERA:
         from crowdgaze.sources.picamera import make_camera
 
