@@ -5,7 +5,6 @@ python -m benchmarks.fleet_device [--video FILE] [--backlog POSES]
 
 import argparse
 import shutil
-import ssl
 import statistics
 import subprocess
 import sys
@@ -37,7 +36,7 @@ def measure_bytes(folder: Path, video: Path) -> None:
     log = folder / "video.db"
     subprocess.run([*CROWDGAZE, "run", "--source", video, "--log", log], check=True, capture_output=True)
     poses = upload_status(log)["waiting"]
-    for lines in (200, 2000):
+    for lines in (200, delivery.MOST_LINES):
         delivery.MOST_LINES = lines
         with Receiver() as receiver:
             device = Device(folder / f"batches-of-{lines}", receiver.url, name="0123456789abcdef")
@@ -92,11 +91,7 @@ def main() -> None:
         folder = Path(name)
         authority = trustme.CA()
         authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "server.pem")
-        # With all of the system's authorities too, as a device without a private CA loads them.
-        system = Path(
-            ssl.get_default_verify_paths().cafile or "/etc/ssl/certs/ca-certificates.crt"
-        ).read_bytes()
-        (folder / "ca.pem").write_bytes(system + authority.cert_pem.bytes())
+        authority.cert_pem.write_to_path(folder / "ca.pem")
         with Collector(folder, (), "--certificate", "server.pem") as collector:
             device = collector.enrol("on", collector.url.replace("http", "https"), ca_file="../ca.pem")
             seconds = measure_service(device, args.backlog)

@@ -29,7 +29,7 @@ def test_the_store_works_and_syncs_its_inserts(tmp_path, monkeypatch):
 
     monkeypatch.setattr(ClickHouseShard, "execute", execute)
     monkeypatch.setattr(
-        Endpoint, "post", lambda _, lines: shard.write(read_rows(b"".join(lines * 2), "pi-1", 1))
+        Endpoint, "post", lambda _, lines: shard.write(read_rows(b"".join([*lines] * 2), "pi-1", 1))
     )
     with chdb.Session(str(tmp_path / "engine")) as session:
         session.query(f"SET {QUOTING} = {SETTINGS[QUOTING]}")

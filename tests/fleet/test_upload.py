@@ -4,6 +4,7 @@ import json
 import shutil
 import socket
 import ssl
+import subprocess
 import threading
 import time
 from contextlib import suppress
@@ -77,7 +78,7 @@ def test_a_refusal_keeps_the_data_and_is_shown(device, receiver, crowdgaze, refu
     receiver.answer = lambda lines: (refusal, {}, "no thanks, s3cret-token\x1b[2J")
     status, _, message = crowdgaze("upload", device)
     assert status == 1 and message.count("\n") == 1 and f"answered {refusal}" in message
-    assert len(receiver.requests) <= 24
+    assert len(receiver.requests) <= 20
     shown = crowdgaze("status", device)[1]
     assert f"answered {refusal}" in shown
     assert f"answered {refusal}" in str([*check_upload(load_config(device.config))])
@@ -124,7 +125,7 @@ def test_rejected_lines_cannot_fill_the_card(device, receiver, crowdgaze, monkey
     assert upload_status(device.log).items() >= {"waiting": 40, "rejected": 0}.items()
 
 
-@pytest.mark.parametrize("most", [1, 300])
+@pytest.mark.parametrize("most", [1, 100])
 def test_batches_shrink_after_a_413(device, receiver, crowdgaze, most):
     log_run(device.log, 20 + 3 * most)
     receiver.answer = lambda lines: 413 if len(lines) > most else 200
@@ -190,6 +191,21 @@ def test_certificates_are_verified(tmp_path, crowdgaze, host, trusted, status):
         result = crowdgaze("upload", device)
     assert result[0] == status
     assert ("not trusted" in result[2], not receiver.requests) == (bool(status),) * 2
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "SSL_CERT_DIR"])
+def test_the_systems_authorities_are_trusted(tmp_path, crowdgaze, monkeypatch, variable):
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    subprocess.run(["openssl", "rehash", tmp_path], check=True)
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv(variable, str(tmp_path if variable == "SSL_CERT_DIR" else tmp_path / "ca.pem"))
+    with Receiver(tls) as receiver:
+        device = Device(tmp_path, receiver.url)
+        log_run(device.log, 1)
+        assert crowdgaze("upload", device)[0] == 0
 
 
 @pytest.mark.parametrize(("content", "header"), [("\ufeffabc\r\n\r\n", "Bearer abc"), ("\n", None)])

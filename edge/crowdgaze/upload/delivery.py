@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.upload.endpoint import BadContent, Refused, TimedOut, TooLarge, Unavailable
 
-MOST_LINES = 2000
+MOST_LINES = 500  # more would cost the service memory, and save few bytes
 # Twice what it takes to corner one bad line. Past that, the server is refusing everything.
-_MOST_REFUSALS_IN_A_ROW = 24
+_MOST_REFUSALS_IN_A_ROW = 20
 _FEWEST_LINES_AFTER_TIMEOUT = 100
 
 

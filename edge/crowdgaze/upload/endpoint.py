@@ -2,7 +2,6 @@
 
 import contextlib
 import email.utils
-import gzip
 import http.client
 import os
 import re
@@ -10,7 +9,8 @@ import socket
 import ssl
 import threading
 import time
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
@@ -61,12 +61,12 @@ class Endpoint:
         self._url = urlsplit(settings.url or "")
         self._tls: ssl.SSLContext | None = None
 
-    def post(self, lines: Sequence[bytes]) -> None:
+    def post(self, lines: Iterable[bytes]) -> None:
         """Returns only if the server acknowledged the lines."""
         token = self._token()
         host = self._url.netloc  # the path and query may hold a secret
         try:
-            response, text = self._exchange(gzip.compress(b"".join(lines), compresslevel=6), token)
+            response, text = self._exchange(_gzipped(lines), token)
         except ssl.SSLCertVerificationError as error:
             self._tls = None  # so that a mended ca_file is read
             raise Refused(
@@ -123,12 +123,13 @@ class Endpoint:
 
     def _tls_context(self) -> ssl.SSLContext:
         if self._tls is None:
+            ca_file = self._settings.ca_file
             try:
-                self._tls = ssl.create_default_context(cafile=self._settings.ca_file)
+                self._tls = ssl.create_default_context(
+                    cafile=ca_file, capath=None if ca_file else _hashed_authorities()
+                )
             except OSError as error:
-                raise Refused(
-                    f"upload.ca_file {self._settings.ca_file} is not a readable PEM file: {error}"
-                ) from None
+                raise Refused(f"upload.ca_file {ca_file} is not a readable PEM file: {error}") from None
         return self._tls
 
     def _token(self) -> str:
@@ -154,6 +155,19 @@ class Endpoint:
     def _installed_token(self) -> Path | None:
         folder = os.environ.get("CREDENTIALS_DIRECTORY") or self._settings.config_folder
         return Path(folder, CREDENTIAL) if folder and Path(folder, CREDENTIAL).exists() else None
+
+
+def _gzipped(lines: Iterable[bytes]) -> bytes:
+    packer = zlib.compressobj(wbits=16 + 14, memLevel=6)  # gzip, in a third of the usual memory
+    return b"".join([*map(packer.compress, lines), packer.flush()])
+
+
+def _hashed_authorities() -> str | None:
+    """The system's authorities as a folder that is read on demand. Their bundle takes over 1 MiB."""
+    paths = ssl.get_default_verify_paths()
+    if paths.capath and paths.openssl_cafile_env not in os.environ and any(Path(paths.capath).glob("*.0")):
+        return paths.capath
+    return None
 
 
 def _read_reply(connection: http.client.HTTPConnection) -> tuple[http.client.HTTPResponse, str]:

@@ -12,7 +12,7 @@ from crowdgaze.times import format_time
 from crowdgaze.upload.state import Cursor
 
 _ENCODER = json.JSONEncoder(separators=(",", ":"))
-_POSES_AT_A_TIME = 500
+_POSES_AT_A_TIME = 125
 
 
 class Line(NamedTuple):

@@ -40,6 +40,7 @@ class Uploader:
         Raises CrowdgazeError when the server takes no more. What it took until then stays sent.
         """
         with LogReader(self._log_path, writable=True) as log:
+            log.query("PRAGMA cache_size = -64")  # each page is read once
             state = UploadState(log)
             if time.monotonic() >= self._retry_rejected_at:
                 self._retry_rejected_at = time.monotonic() + _RETRY_REJECTED_SECONDS
@@ -65,10 +66,11 @@ class Uploader:
                     self._record(state, cursor, lines, outcome)
                     if backlog is not None:
                         self._heartbeat.was_sent(backlog)
+                    lines.clear()  # before the next batch is made
                     yield max(reached.seq - cursor.seq, 0)
 
     def _post(self, lines: Sequence[bytes]) -> None:
-        self._endpoint.post([signed(line, self._device) for line in lines])
+        self._endpoint.post(signed(line, self._device) for line in lines)
         self.acknowledged += 1
 
     def _next_batch(self, log: LogReader, state: UploadState, most: int) -> tuple[Cursor, list[Line]]:
