@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 from skl2onnx import convert_sklearn, update_registered_converter
 from skl2onnx.common.data_types import FloatTensorType
 from sklearn.base import BaseEstimator
@@ -48,17 +49,20 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
         container.add_node("Gemm", [source, f"{name}_matrix", f"{name}_offset"], name, name=name)
         return name
 
-    # x' A x' is the sum of l (v . x')^2 over A's eigenvectors: d + 1 support vectors stand in for them all.
-    values, vectors = np.linalg.eigh(trained.svm.forms)
-    reduced = np.concatenate(list(vectors), axis=1)
-    mixing = np.zeros((reduced.shape[1], len(OUTPUTS)))
-    mixing[:, readout.classes] = (values[:, :, None] * readout.weights[:, None, :]).reshape(len(mixing), -1)
-    bias = np.full(len(OUTPUTS), _ABSENT)
-    bias[readout.classes] = readout.bias
+    def quadratic(source: str, name: str, forms: np.ndarray, columns: np.ndarray, offset: np.ndarray) -> str:
+        """x' A x' is the sum of l (v . x')^2 over A's eigenvectors: they stand in for all support vectors."""
+        values, vectors = np.linalg.eigh(forms)
+        reduced = np.concatenate(list(vectors), axis=1)
+        products = affine(source, f"{name}_products", reduced[:-1], reduced[-1])
+        container.add_node("Mul", [products, products], f"{name}_squares", name=f"{name}_squares")
+        sums = np.zeros((values.size, len(offset)))
+        sums[:, columns] = block_diag(*values).T
+        return affine(f"{name}_squares", name, sums, offset)
 
+    taught = np.arange(len(readout.classes))
+    absent = np.where(np.isin(np.arange(len(OUTPUTS)), readout.classes), 0, _ABSENT)
     source = operator.inputs[0].full_name
     points = affine(source, "points", projection.matrix, -projection.mean @ projection.matrix)
-    products = affine(points, "products", reduced[:-1], reduced[-1])
-    container.add_node("Mul", [products, products], "kernels", name="kernels")
-    logits = affine("kernels", "logits", mixing, bias)
+    margins = quadratic(points, "margins", trained.svm.forms, taught, np.zeros(len(taught)))
+    logits = quadratic(margins, "logits", readout.forms, readout.classes, absent)
     container.add_node("Softmax", logits, operator.outputs[0].full_name, name="softmax", axis=1)

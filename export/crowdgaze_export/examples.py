@@ -3,12 +3,15 @@
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
+import cv2
 import numpy as np
+from scipy.special import softmax
 
-from crowdgaze.angles import nearest_class
+from crowdgaze.angles import CLASS_STEP, nearest_class, turn
 from crowdgaze.direction.decoding import BACKGROUND, OUTPUTS
 
 BACKGROUND_CLASS = OUTPUTS.index(BACKGROUND)
+_LABEL_SPREAD_DEGREES = 21.0
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Examples:
         return type(self)(*(getattr(self, field.name)[selection] for field in fields(self)))
 
     @classmethod
-    def concatenate(cls, *parts: Self) -> Self:
+    def concatenate(cls, *parts: "Examples") -> Self:
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
     @property
@@ -40,6 +43,11 @@ class Examples:
     def classes(self) -> np.ndarray:
         return np.unique(self.labels)
 
+    @property
+    def weights(self) -> np.ndarray:
+        """How much each crop counts in training."""
+        return class_weights(self.labels)
+
     def with_sides_swapped(self) -> Self:
         """The same pictures, with left and right exchanged in their labels."""
         return replace(self, angles=-self.angles % 360)
@@ -49,11 +57,34 @@ class Examples:
         mirrored = replace(self.with_sides_swapped(), crops=self.crops[:, :, ::-1])
         return self.concatenate(self, mirrored[np.isin(mirrored.labels, self.classes)])
 
+    def jittered(self, seed: int) -> Self:
+        """The same heads, cropped and lit a little differently."""
+        rng = np.random.default_rng(seed)
+        side = self.crops.shape[1]
+        crops = np.empty(self.crops.shape, np.uint8)
+        for row, crop in enumerate(self.crops):
+            tilt, zoom, light, *shift = rng.normal(0, [5, 0.06, 0.12, side / 24, side / 24])
+            warp = cv2.getRotationMatrix2D(((side - 1) / 2,) * 2, tilt, np.exp(zoom))
+            warp[:, 2] += shift
+            moved = cv2.warpAffine(
+                crop, warp, (side, side), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
+            )
+            crops[row] = cv2.convertScaleAbs(moved, alpha=np.exp(light))
+        return replace(self, crops=crops)
+
 
 def class_weights(labels: np.ndarray) -> np.ndarray:
     """A weight for each row, with a mean of 1, that gives every class the same total."""
     _, inverse, counts = np.unique(labels, return_inverse=True, return_counts=True)
     return len(labels) / (len(counts) * counts[inverse])
+
+
+def soft_labels(angles: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Shares each label among the classes near it, so that the angles between classes stay apart."""
+    is_background = classes == BACKGROUND_CLASS
+    apart = turn(np.nan_to_num(angles)[:, None], classes * CLASS_STEP)
+    shares = softmax(np.where(is_background, -np.inf, -0.5 * (apart / _LABEL_SPREAD_DEGREES) ** 2), axis=1)
+    return np.where(np.isnan(angles)[:, None], is_background, shares)
 
 
 def mean_templates(examples: Examples) -> np.ndarray:

@@ -1,75 +1,89 @@
 """From crops to the few numbers that the SVM works on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from sklearn.decomposition import PCA
+from scipy.linalg import block_diag
+from sklearn.utils.extmath import randomized_svd
 
 from crowdgaze.direction.descriptor import Embedder, KlDescriptor, join
 from crowdgaze_export.examples import Examples, mean_templates
 
-KL_COMPONENTS_ALONE = 96
-KL_COMPONENTS_JOINED = 24
-_PCA_ROWS = 6000
+# The principal components kept of each part of a descriptor: the KL map, then the network's outputs.
+_COMPONENTS_OF_KL_ALONE = (96,)
+_COMPONENTS_JOINED = (24, 32, 48)
+_PCA_ROWS = 4000
 
 
 @dataclass(frozen=True)
 class Described:
-    """Examples with their embeddings, which no fold changes."""
+    """Examples with the frozen network's outputs, which no fold changes."""
 
     examples: Examples
-    embeddings: np.ndarray | None
+    outputs: list[np.ndarray]
 
     @classmethod
     def of(cls, examples: Examples, embed: Embedder | None) -> Self:
-        return cls(examples, embed(examples.crops) if embed else None)
+        return cls(examples, embed(examples.crops) if embed else [])
 
     def __len__(self) -> int:
         return len(self.examples)
 
-    def __getitem__(self, rows: np.ndarray) -> Self:
-        return type(self)(self.examples[rows], None if self.embeddings is None else self.embeddings[rows])
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        return type(self)(self.examples[rows], [output[rows] for output in self.outputs])
 
     def descriptors(self, templates: np.ndarray) -> np.ndarray:
         kl = KlDescriptor(templates)
         batches = np.array_split(self.examples.crops, len(self) // 1024 + 1)
-        return join(np.concatenate([kl(batch) for batch in batches]), self.embeddings)
+        return join(np.concatenate([kl(batch) for batch in batches]), self.outputs)
 
 
 @dataclass(frozen=True)
 class Projection:
-    """Centres descriptors, keeps the KL map's main components, and gives each part a mean square of 1."""
+    """Centres descriptors, keeps each part's main components, and gives each part a mean square of 1."""
 
     templates: np.ndarray
     mean: np.ndarray
     matrix: np.ndarray
-    kl_columns: int
+    widths: tuple[int, ...]  # of the parts, once projected
+    covariance: np.ndarray  # of the projected points
+    within_classes: np.ndarray  # the same, about their own class's mean
 
     @classmethod
     def fit(cls, data: Described) -> Self:
         templates = mean_templates(data.examples)
         sample = data[np.random.default_rng(0).permutation(len(data))[:_PCA_ROWS]]
-        descriptors = sample.descriptors(templates).astype(float)
-        pixels = templates[0, ..., 0].size
-        wanted = KL_COMPONENTS_ALONE if data.embeddings is None else KL_COMPONENTS_JOINED
-        columns = min(wanted, len(sample) - 1)
-        with np.errstate(invalid="ignore"):  # maps that are all alike have no variance to explain
-            pca = PCA(columns, svd_solver="covariance_eigh").fit(descriptors[:, :pixels])
-        extra = descriptors.shape[1] - pixels
-        matrix = np.zeros((pixels + extra, columns + extra))
-        matrix[:pixels, :columns] = pca.components_.T * _to_unit(pca.explained_variance_)
-        matrix[pixels:, columns:] = np.eye(extra) * _to_unit(descriptors[:, pixels:].var(axis=0))
-        return cls(templates, descriptors.mean(axis=0), matrix, columns)
+        descriptors = sample.descriptors(templates)
+        mean = descriptors.mean(axis=0, dtype=float)
+        centred = descriptors - mean.astype(np.float32)
+        ends = np.cumsum([templates[0, ..., 0].size, *(output.shape[1] for output in data.outputs)])
+        counts = _COMPONENTS_JOINED if data.outputs else _COMPONENTS_OF_KL_ALONE
+        blocks = list(map(_main_axes, np.split(centred, ends[:-1], axis=1), counts))
+        matrix = block_diag(*blocks).astype(float)
+        points, labels = centred @ matrix, sample.examples.labels
+        covariance = np.cov(points.T)
+        for label in np.unique(labels):
+            points[labels == label] -= points[labels == label].mean(axis=0)
+        widths = tuple(block.shape[1] for block in blocks)
+        return cls(templates, mean, matrix, widths, covariance, np.cov(points.T))
 
-    def weighted(self, kl_share: float) -> Self:
-        """The projection in which the KL map holds this share of the mean square."""
-        is_kl = np.arange(self.matrix.shape[1]) < self.kl_columns
-        scale = np.sqrt(np.where(is_kl, kl_share, 1 - kl_share))
-        return type(self)(self.templates, self.mean, self.matrix * scale, self.kl_columns)
+    def tuned(self, shares: tuple[float, ...], whitening: float) -> Self:
+        """Gives each part its share, and damps the ways in which heads of one class differ."""
+        scale = np.sqrt(np.repeat(shares[: len(self.widths)], self.widths))
+        spreads, axes = np.linalg.eigh(self.within_classes * np.outer(scale, scale))
+        change = scale[:, None] * axes / np.sqrt(1 + whitening * spreads / max(spreads.mean(), 1e-9))
+        change *= _to_unit(np.diag(change.T @ self.covariance @ change))
+        within, covariance = (change.T @ old @ change for old in (self.within_classes, self.covariance))
+        return replace(self, matrix=self.matrix @ change, within_classes=within, covariance=covariance)
 
     def __call__(self, descriptors: np.ndarray) -> np.ndarray:
         return descriptors @ self.matrix.astype(np.float32) - self.mean @ self.matrix
+
+
+def _main_axes(centred: np.ndarray, count: int) -> np.ndarray:
+    _, spreads, axes = randomized_svd(centred, min(count, *centred.shape), n_iter=2, random_state=0)
+    return axes.T * _to_unit(spreads**2 / len(centred))
 
 
 def _to_unit(variances: np.ndarray) -> float:

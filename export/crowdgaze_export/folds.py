@@ -24,7 +24,6 @@ def assign_folds(examples: Examples, wanted: int, seed: int = 0) -> np.ndarray:
     order = order[np.argsort(-shares[order].max(axis=1), kind="stable")]
     filled = np.zeros((min(wanted, len(shares)), len(OUTPUTS)))
     fold_of_group = np.empty(len(shares), int)
-    # scikit-learn's StratifiedGroupKFold does the like, but takes a minute for 20,000 groups.
     for group in order:
         fold = np.argmin(filled @ shares[group] + 1e-9 * filled.sum(axis=1))
         filled[fold] += shares[group]

@@ -5,32 +5,35 @@ import json
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from crowdgaze import __version__
+from crowdgaze.angles import CLASS_STEP
 from crowdgaze.direction import bundle
 from crowdgaze.direction.decoding import OUTPUTS
 from crowdgaze.direction.descriptor import Embedder
 from crowdgaze.direction.model import DirectionModel
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze_export.conversion import to_onnx
-from crowdgaze_export.examples import BACKGROUND_CLASS, Examples
+from crowdgaze_export.examples import Examples
 from crowdgaze_export.features import Described
+from crowdgaze_export.figures import class_titles, confusion_figure, picture_grid
+from crowdgaze_export.scores import Scores
 from crowdgaze_export.svm import DEGREE
 from crowdgaze_export.training import Trained
 
 _CHECKED_CROPS = 500
 _TOLERANCE = 0.002
+_TEST_PICTURE = "confusion-test.png"
+# An earlier model may have had these, and they would not belong with the new one.
+_OPTIONAL_FILES = (bundle.EMBEDDING, "templates.png", "confusion.png", _TEST_PICTURE)
 
 
-def make_bundle(trained: Trained, accuracy: dict[str, Any] | None = None) -> bundle.Bundle:
-    """The model in memory. `accuracy` holds figures to keep beside those of cross-validation."""
+def make_bundle(trained: Trained) -> bundle.Bundle:
     classes = trained.readout.classes
     templates = io.BytesIO()
-    angles = classes[classes != BACKGROUND_CLASS] * 45
-    np.savez(templates, templates=trained.projection.templates, angles=angles)
+    np.savez(templates, templates=trained.projection.templates, angles=trained.directions * CLASS_STEP)
     files = {bundle.SVM: to_onnx(trained), bundle.TEMPLATES: templates.getvalue()}
     if trained.embedding:
         files[bundle.EMBEDDING] = trained.embedding
@@ -43,33 +46,45 @@ def make_bundle(trained: Trained, accuracy: dict[str, Any] | None = None) -> bun
         "svm": {"kernel": "polynomial", "degree": DEGREE, **asdict(trained.settings)},
         "accuracy": {
             "cross_validation": {"folds": trained.folds, **trained.cross_validation.as_json()},
-            **(accuracy or {}),
         },
         "confidence": trained.confidence,
     }
     return bundle.Bundle(manifest, files)
 
 
-def check_against_sklearn(model: DirectionModel, trained: Trained, examples: Examples) -> None:
+def checked_bundle(trained: Trained, examples: Examples) -> bundle.Bundle:
+    """The model in memory, once the device's own code has given scikit-learn's answers on `examples`."""
+    source = make_bundle(trained)
     sample = examples[np.random.default_rng(0).permutation(len(examples))[:_CHECKED_CROPS]]
     described = Described.of(sample, Embedder(trained.embedding) if trained.embedding else None)
     points = trained.projection(described.descriptors(trained.projection.templates))
     expected = trained.readout(trained.svm.reference_margins(points))
-    gap = np.abs(model.probabilities(sample.crops) - expected).max()
+    gap = np.abs(DirectionModel(source).probabilities(sample.crops) - expected).max()
     if not gap <= _TOLERANCE:
         raise CrowdgazeError(
             f"the exported model disagrees with scikit-learn (by {gap:.3f} in a probability), so it was not "
             "saved; check the versions of skl2onnx and onnxruntime"
         )
+    return source
+
+
+def model_pictures(trained: Trained, tested: Scores | None = None) -> dict[str, bytes]:
+    templates = picture_grid({"": trained.projection.templates}, class_titles(trained.directions))
+    pictures = {"templates.png": templates}
+    for name, title, scores in (
+        ("confusion.png", "Cross-validation", trained.cross_validation),
+        (_TEST_PICTURE, "Test set", tested),
+    ):
+        if scores:
+            title += f": {scores.balanced_accuracy:.1%}"
+            pictures[name] = confusion_figure(scores.confusion, scores.classes, title)
+    return pictures
 
 
 def save_model(trained: Trained, examples: Examples, folder: Path) -> DirectionModel:
-    """Checks the model on `examples` through the device's own code, and only then writes it."""
-    source = make_bundle(trained)
-    model = DirectionModel(source)
-    check_against_sklearn(model, trained, examples)
-    write_bundle(source, folder)
-    return model
+    """Checks and writes a model, without its pictures."""
+    write_bundle(checked_bundle(trained, examples), folder)
+    return DirectionModel.load(folder)
 
 
 def write_bundle(source: bundle.Bundle, folder: Path, pictures: dict[str, bytes] | None = None) -> None:
@@ -83,7 +98,7 @@ def write_bundle(source: bundle.Bundle, folder: Path, pictures: dict[str, bytes]
             for name, content in files.items():
                 (staged / name).write_bytes(content)
             DirectionModel.load(staged)
-            _swap(list(dict.fromkeys([bundle.EMBEDDING, *files])), staged, folder)
+            _swap(list(dict.fromkeys([*_OPTIONAL_FILES, *files])), staged, folder)
     except OSError as error:
         raise CrowdgazeError(f"cannot write the model to {folder}: {error.strerror}") from error
 

@@ -1,33 +1,45 @@
 """Chooses the hyperparameters by cross-validation, and fits a model with them."""
 
-import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from tqdm import tqdm
 
 from crowdgaze.direction.descriptor import Embedder
-from crowdgaze_export.calibration import Readout, confidence_curve, soft_labels
-from crowdgaze_export.examples import Examples, class_weights
+from crowdgaze_export.calibration import Readout, confidence_curve
+from crowdgaze_export.examples import BACKGROUND_CLASS, Examples, soft_labels
 from crowdgaze_export.features import Described, Projection
 from crowdgaze_export.folds import assign_folds
 from crowdgaze_export.scores import Scores
-from crowdgaze_export.svm import SHARD_ROWS, QuadraticSvm
+from crowdgaze_export.svm import SHARD_ROWS, Loss, QuadraticSvm
 
 FOLDS = 5
 # However large the dataset, a fold trains on this many rows at most: to choose, and to measure.
 _SEARCH_ROWS = SHARD_ROWS
 _MEASURE_ROWS = 4 * SHARD_ROWS
+_MOST_JITTERED_COPIES = 4
 
 
 @dataclass(frozen=True)
 class Settings:
+    loss: Loss
     penalty: float  # the SVM's C
-    kl_share: float
+    shares: tuple[float, ...]  # of the KL map, the network's embedding and its detail
+    whitening: float
 
 
-_KL_CHOICES = [Settings(penalty, 1.0) for penalty in (0.3, 1, 3)]
-_JOINED_CHOICES = [Settings(*pair) for pair in itertools.product((0.1, 0.5), (0.05, 0.3))]
+_KL_CHOICES = [Settings("hinge", penalty, (1,), whitening) for penalty in (0.3, 1.5) for whitening in (0, 1)]
+MOSTLY_EMBEDDING, MOSTLY_DETAIL = (0.1, 0.7, 0.2), (0.2, 0.3, 0.5)
+_JOINED_CHOICES = [
+    Settings("hinge", 0.03, MOSTLY_EMBEDDING, 0),
+    Settings("hinge", 0.15, MOSTLY_DETAIL, 0),
+    Settings("hinge", 0.5, MOSTLY_DETAIL, 1),
+    Settings("squared", 0.025, MOSTLY_EMBEDDING, 0),
+    Settings("squared", 0.1, MOSTLY_EMBEDDING, 0),
+    Settings("squared", 0.1, MOSTLY_DETAIL, 0),
+    Settings("squared", 0.04, MOSTLY_DETAIL, 1),
+    Settings("squared", 0.3, MOSTLY_DETAIL, 1),
+]
 
 
 @dataclass(frozen=True)
@@ -41,31 +53,43 @@ class Trained:
     cross_validation: Scores
     folds: int
 
+    @property
+    def directions(self) -> np.ndarray:
+        return self.readout.classes[self.readout.classes != BACKGROUND_CLASS]
 
-def train(examples: Examples, embedding: bytes | None, calibration: Examples | None = None) -> Trained:
+
+def train(
+    examples: Examples,
+    embedding: bytes | None,
+    calibration: Examples | None = None,
+    settings: Settings | None = None,
+) -> Trained:
     """Fits templates and SVM, on the KL map alone if `embedding` (an ONNX file's bytes) is None.
 
     Where the embedding itself learned from `examples`, cross-validation flatters it. Crops that it never
-    saw, given as `calibration`, then set the confidence.
+    saw, given as `calibration`, then set the confidence. `settings` skips the search for the best.
     """
     embed = Embedder(embedding) if embedding else None
     folds = assign_folds(examples, FOLDS)
-    # From here on a crop's group is its fold, which its mirror image inherits.
-    data = Described.of(Examples(examples.crops, examples.angles, folds).with_mirror_images(), embed)
-    originals = data[np.arange(len(examples))]
+    # From here on a crop's group is its fold, which its copies inherit.
+    mirrored = replace(examples, groups=folds).with_mirror_images()
+    copies = min(_MEASURE_ROWS // len(mirrored) - 1, _MOST_JITTERED_COPIES)
+    data = Described.of(
+        mirrored.concatenate(mirrored, *(mirrored.jittered(seed) for seed in range(copies))), embed
+    )
+    originals = data[: len(examples)]
     classes = examples.classes
 
-    choices = _JOINED_CHOICES if embed else _KL_CHOICES
-    tried = _held_out_margins(data, originals, choices, _SEARCH_ROWS)
-    best = int(np.argmin([_log_loss(margins, examples) for margins in tried]))
-    settings, margins = choices[best], tried[best]
-    if len(data) > 2 * _SEARCH_ROWS:
-        margins = _held_out_margins(data, originals, [settings], _MEASURE_ROWS)[0]
+    if settings is None:
+        choices = _JOINED_CHOICES if embed else _KL_CHOICES
+        tried = _held_out_margins(data[: len(mirrored)], originals, choices, _SEARCH_ROWS)
+        settings = choices[np.argmin([_log_loss(margins, examples) for margins in tried])]
+    margins = _held_out_margins(data, originals, [settings], _MEASURE_ROWS)[0]
     readout = Readout.fit(margins, examples, classes)
 
-    projection = Projection.fit(data).weighted(settings.kl_share)
+    projection = Projection.fit(data).tuned(settings.shares, settings.whitening)
     points = projection(data.descriptors(projection.templates))
-    svm = QuadraticSvm.fit(points, data.examples.labels, settings.penalty)
+    svm = QuadraticSvm.fit(points, data.examples, settings.loss, settings.penalty)
     if calibration is None:
         confidence = confidence_curve(readout(margins), examples)
     else:
@@ -83,11 +107,11 @@ def _held_out_margins(
     for fold in tqdm(np.unique(originals.examples.groups), "cross-validating", leave=False, disable=None):
         inside = data[_even_sample(data.examples.labels, data.examples.groups != fold, rows)]
         held_out = originals.examples.groups == fold
-        unweighted = Projection.fit(inside)
-        known, unknown = (part.descriptors(unweighted.templates) for part in (inside, originals[held_out]))
+        plain = Projection.fit(inside)
+        known, unknown = (part.descriptors(plain.templates) for part in (inside, originals[held_out]))
         for index, settings in enumerate(choices):
-            projection = unweighted.weighted(settings.kl_share)
-            svm = QuadraticSvm.fit(projection(known), inside.examples.labels, settings.penalty)
+            projection = plain.tuned(settings.shares, settings.whitening)
+            svm = QuadraticSvm.fit(projection(known), inside.examples, settings.loss, settings.penalty)
             margins[index, held_out] = svm.margins(projection(unknown))
     return margins
 
@@ -107,4 +131,4 @@ def _log_loss(margins: np.ndarray, examples: Examples) -> float:
     classes = examples.classes
     probabilities = Readout.fit(margins, examples, classes)(margins)[:, classes]
     losses = -(soft_labels(examples.angles, classes) * np.log(probabilities + 1e-9)).sum(axis=1)
-    return float(np.mean(losses * class_weights(examples.labels)))
+    return float(np.mean(losses * examples.weights))

@@ -10,8 +10,8 @@ OUTPUTS = (*CLASS_NAMES, BACKGROUND)
 
 _CANDIDATES = np.arange(0, 360, 0.5)
 _APART = np.abs(turn(_CANDIDATES[None, :], np.array(CLASS_ANGLES)[:, None]))
-# Near classes pull as in a circular mean. Far ones hardly do: "left or right" must not become "front".
-_SUPPORT = np.exp(np.cos(np.radians(_APART))).astype(np.float32)
+# Near classes pull as in a circular mean. Far ones do not: "left or right" must not become "front".
+_SUPPORT = np.cos(np.radians(np.minimum(_APART, 100))).astype(np.float32)
 # The share of each class's sector that lies within 45 degrees of a candidate.
 _WITHIN_45 = np.clip(1.5 - _APART.T / 45, 0, 1).astype(np.float32)
 

@@ -41,13 +41,23 @@ class Embedder:
     def __init__(self, network: bytes) -> None:
         self._session = open_session(network)
 
-    def __call__(self, crops: np.ndarray) -> np.ndarray:
+    def __call__(self, crops: np.ndarray) -> list[np.ndarray]:
+        """Each of the network's outputs, with a row for each crop."""
         if len(crops) > _LARGEST_BATCH:
-            starts = range(0, len(crops), _LARGEST_BATCH)
-            return np.concatenate([self(crops[start : start + _LARGEST_BATCH]) for start in starts])
-        return self._session.run(["embedding"], {"crops": np.ascontiguousarray(crops)})[0]
+            batches = [
+                self(crops[start : start + _LARGEST_BATCH]) for start in range(0, len(crops), _LARGEST_BATCH)
+            ]
+            return [np.concatenate(parts) for parts in zip(*batches, strict=True)]
+        return self._session.run(None, {"crops": np.ascontiguousarray(crops)})
 
 
-def join(maps: np.ndarray, embeddings: np.ndarray | None) -> np.ndarray:
+def join(maps: np.ndarray, outputs: list[np.ndarray]) -> np.ndarray:
     """The input of pose.onnx."""
-    return maps if embeddings is None else np.concatenate([maps, embeddings], axis=1)
+    return np.concatenate([maps, *outputs], axis=1)
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """Rows whose dot products are their correlations."""
+    centred = rows.astype(np.float32)
+    centred -= centred.mean(axis=1, keepdims=True)
+    return centred / (np.sqrt(np.einsum("ij,ij->i", centred, centred))[:, None] + 1e-6)

@@ -20,13 +20,14 @@ class DirectionModel:
         self.name = f"{self.features}-{manifest['checksums'][bundle.SVM].partition(':')[2]}"
         self.classes = np.array([OUTPUTS.index(name) for name in manifest["classes"]])
         with np.load(io.BytesIO(files[bundle.TEMPLATES]), allow_pickle=False) as arrays:
-            self._kl = KlDescriptor(arrays["templates"])
+            self.templates: np.ndarray = arrays["templates"]
+        self._kl = KlDescriptor(self.templates)
         self._embed = Embedder(files[bundle.EMBEDDING]) if self.features == bundle.JOINED else None
         self._svm = open_session(files[bundle.SVM])
         self._mass, self._chance = np.array(
             [manifest["confidence"][key] for key in ("mass", "chance")], float
         )
-        if len(self.classes) < 2 or not np.all((self._chance >= 0) & (self._chance <= 1)):
+        if len(set(self.classes)) < 2 or not np.all((self._chance >= 0) & (self._chance <= 1)):
             raise ValueError("its classes or its confidence curve are out of range")
 
     @classmethod
@@ -46,10 +47,7 @@ class DirectionModel:
         """uint8 BGR crops [N, 24, 24, 3] to float32 [N, 9]: the eight directions, then background."""
         if not len(crops):
             return np.empty((0, len(OUTPUTS)), np.float32)
-        return self.classify(join(self._kl(crops), self._embed(crops) if self._embed else None))
-
-    def classify(self, descriptors: np.ndarray) -> np.ndarray:
-        """The second half of `probabilities`, for callers that build the descriptors themselves."""
+        descriptors = join(self._kl(crops), self._embed(crops) if self._embed else [])
         return self._svm.run(["probabilities"], {"descriptors": descriptors})[0]
 
     def decode(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,68 @@
+"""`crowdgaze classify`: the direction of each head in a set of crops, as CSV."""
+
+import argparse
+import csv
+import io
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from crowdgaze.angles import UNSURE, UNSURE_BELOW
+from crowdgaze.crops import resize_crop
+from crowdgaze.direction.decoding import BACKGROUND, OUTPUTS, likeliest_outputs
+from crowdgaze.direction.model import DirectionModel
+from crowdgaze.direction.pictures import find_pictures, read_picture
+from crowdgaze.errors import CrowdgazeError
+
+_BATCH = 128
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths", nargs="+", type=Path, metavar="PATH", help="head crops, or folders to search for them"
+    )
+    parser.add_argument("--model", type=Path, metavar="DIR", help="a model folder (default: the shipped one)")
+
+
+def run(args: argparse.Namespace) -> int:
+    model = DirectionModel.load(args.model)
+    files = [file for path in args.paths for file in _pictures_at(path)]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="surrogateescape")  # a file's name need not be valid text
+    table = csv.writer(sys.stdout, lineterminator="\n")
+    table.writerow(["file", "angle", "direction", "confidence"])
+    status = 0
+    for start in range(0, len(files), _BATCH):
+        readable, crops = [], []
+        for file in files[start : start + _BATCH]:
+            try:
+                crops.append(resize_crop(read_picture(file)))
+                readable.append(file)
+            except CrowdgazeError as error:
+                print(f"crowdgaze: {error}", file=sys.stderr)
+                status = 1
+        probabilities = model.probabilities(np.array(crops))
+        angles, confidences = model.decode(probabilities)
+        outputs = likeliest_outputs(probabilities, angles, model.classes)
+        for file, angle, output, confidence in zip(readable, angles, outputs, confidences, strict=True):
+            sure = confidence >= UNSURE_BELOW or OUTPUTS[output] == BACKGROUND
+            table.writerow(
+                [_cell(file), f"{angle:.1f}", OUTPUTS[output] if sure else UNSURE, f"{confidence:.3f}"]
+            )
+    return status
+
+
+def _pictures_at(path: Path) -> list[Path]:
+    if not path.exists():
+        raise CrowdgazeError(f"{path} does not exist")
+    files = list(find_pictures(path)) if path.is_dir() else [path]
+    if not files:
+        raise CrowdgazeError(f"there are no pictures in {path}")
+    return files
+
+
+def _cell(file: Path) -> str:
+    """Still the file's path, but never one that a spreadsheet would run as a formula."""
+    return f"./{file}" if str(file).startswith(_FORMULA_STARTS) else str(file)

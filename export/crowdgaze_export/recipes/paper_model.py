@@ -1,0 +1,17 @@
+"""Fits the KL-only model that the paper's preset uses, from the shipped example crops."""
+
+from pathlib import Path
+
+from crowdgaze.paper import PAPER_MODEL
+from crowdgaze_export import shipped_examples
+from crowdgaze_export.saving import save_model
+from crowdgaze_export.training import train
+
+
+def build_paper_model(examples_file: Path = shipped_examples.PATH, folder: Path = PAPER_MODEL) -> None:
+    examples = shipped_examples.load_examples(examples_file)
+    save_model(train(examples, None), examples, folder)
+
+
+if __name__ == "__main__":
+    build_paper_model()

@@ -1,0 +1,1 @@
+"""Adapts the shipped model to one camera, from its video alone."""
