@@ -20,7 +20,13 @@ def main() -> int:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, shards_for(args.store, Path(folder)) as shards:
         result = run_chaos(
-            Path(folder), shards, args.poses, seconds_between_kills=3, most_seconds=1800, seed=args.seed
+            Path(folder),
+            shards,
+            args.poses,
+            device_count=10,
+            seconds_between_kills=2,
+            most_seconds=1800,
+            seed=args.seed,
         )
     print(json.dumps(result, indent=1))
     return int(

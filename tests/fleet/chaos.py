@@ -1,4 +1,4 @@
-"""Two devices upload through a faulty proxy, while they, the collector and a shard are killed at random."""
+"""Devices upload through a faulty proxy, while they, the collector and its shards are killed at random."""
 
 import random
 import sqlite3
@@ -16,7 +16,7 @@ from tests.fleet.processes import Process
 from tests.fleet.proxy import FaultyProxy
 from tests.fleet.support import Collector
 
-NAMES = ("pi-1", "pi-4")  # which fall on different shards
+POSES_A_SECOND = 3000
 TIMEOUT_SECONDS = 1.5
 REPO = Path(__file__).parents[2]
 
@@ -24,12 +24,12 @@ REPO = Path(__file__).parents[2]
 class BusyDevice(Process):
     """Its log is copied a third of the way through, and put back once later poses have been uploaded."""
 
-    def __init__(self, device, poses, rate):
+    def __init__(self, device, poses):
         self.name, self.log, self.poses = device.name, device.log, poses
-        self.copy, self.copied_seq, self.restored = device.log.with_name("copy.db"), None, False
+        self.copy, self.restored = device.log.with_name("copy.db"), False
         self.promised, self.logged = set(), set()  # what must arrive, and what may
         files.create(self.log)
-        command = [sys.executable, "-m", "tests.fleet.busy_device", device.config, poses, rate]
+        command = [sys.executable, "-m", "tests.fleet.busy_device", device.config, poses // 3, POSES_A_SECOND]
         super().__init__(command, device.log.with_name("output"), folder=REPO)
 
     def tend(self):
@@ -37,15 +37,13 @@ class BusyDevice(Process):
         assert self.popen.poll() is None, self.output.read_text()
         with LogReader(self.log) as log:
             last_seq, sent = log.last_seq(), UploadState(log).cursor().seq
-            if self.copied_seq is None and last_seq > self.poses / 3:
-                with closing(sqlite3.connect(self.copy)) as copy:
-                    log.connection.backup(copy)
-                    self.copied_seq = copy.execute("SELECT max(seq) FROM pose").fetchone()[0]
-        if (
-            not self.restored
-            and self.copied_seq
-            and sent >= min(self.copied_seq + self.poses / 10, self.poses)
-        ):
+        if not self.copy.exists() and last_seq >= self.poses // 3:
+            with LogReader(self.log) as log, closing(sqlite3.connect(self.copy)) as copy:
+                log.connection.backup(copy)
+            self.kill()
+            self.command[-2] = str(self.poses)
+            self.start()
+        elif not self.restored and sent >= self.poses // 2:
             self.kill()
             self.take_stock()
             self.copy.replace(self.log)
@@ -66,31 +64,25 @@ class BusyDevice(Process):
                         self.promised.add(row)
 
 
-def run_chaos(folder, shards, poses, seconds_between_kills, most_seconds, seed=0):
+def run_chaos(folder, shards, poses, device_count, seconds_between_kills, most_seconds, seed=0):
     """Gives what happened. `missing`, `repeated` and `unknown` count rows of the collector's CSV."""
     chance, kills = random.Random(seed), Counter()
     started = time.monotonic()
     with ExitStack() as stack:
         collector = stack.enter_context(Collector(folder, shards))
         proxy = stack.enter_context(FaultyProxy(collector.port, TIMEOUT_SECONDS * 1.5, seed))
-        devices = [
-            stack.enter_context(
-                BusyDevice(
-                    collector.enrol(name, proxy.url, interval=0.05, timeout=TIMEOUT_SECONDS),
-                    poses // 2,
-                    min(poses // 10, 5000),
-                )
-            )
-            for name in NAMES
+        enrolled = [
+            collector.enrol(f"pi-{number}", proxy.url, interval=0.05, timeout=TIMEOUT_SECONDS)
+            for number in range(3, 3 + device_count)  # the first two fall on different shards
         ]
+        devices = [stack.enter_context(BusyDevice(device, poses // device_count)) for device in enrolled]
+        everyone = [*devices, *[collector] * (device_count // 2), *shards[: device_count // 2]]
         victims, kill_at = [], time.monotonic() + seconds_between_kills
-        while not all([device.tend() for device in devices]) or not {"BusyDevice", "Collector"} <= set(kills):  # noqa: C419 (tend each one)
+        while sum(device.tend() for device in devices) < device_count or kills.total() < len(everyone):
             assert time.monotonic() < started + most_seconds, f"not done in time: {proxy.counts}"
-            time.sleep(0.05)
+            time.sleep(0.1)
             if time.monotonic() > kill_at:
-                victims = victims or chance.sample(
-                    everyone := [*devices, collector, *shards[:1]], len(everyone)
-                )
+                victims = victims or chance.sample(everyone, len(everyone))
                 victim = victims.pop()
                 victim.kill()
                 victim.start()

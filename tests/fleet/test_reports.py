@@ -44,7 +44,16 @@ def test_poses_and_report_are_those_of_the_device(collector, name, crowdgaze):
 @pytest.mark.parametrize("synced", [False, True])
 def test_corrected_times_arrive_and_a_restored_log_cannot_undo_them(collector, name, crowdgaze, synced):
     device = collector.enrol(name, extra=SCENE)
-    log_run(device.log, 2000, start_ms=START_MS - WEEK_MS, live=True, synced=synced, boot="b", uptime_ms=0)
+    log_run(
+        device.log,
+        1600,
+        people=1,
+        start_ms=START_MS - WEEK_MS,
+        live=True,
+        synced=synced,
+        boot="b",
+        uptime_ms=0,
+    )
     older = shutil.copy(device.log, device.log.with_name("older"))
     crowdgaze("upload", device)
     assert_same_as_on_the_device(collector, device, crowdgaze)
