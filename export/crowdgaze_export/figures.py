@@ -31,7 +31,7 @@ def confusion_figure(counts: np.ndarray, classes: np.ndarray, title: str) -> byt
 
 
 def picture_grid(rows: dict[str, np.ndarray], titles: Sequence[str]) -> bytes:
-    """One named row for each stack of BGR pictures, or of maps, which share a grey scale along the row."""
+    """One named row for each stack of BGR pictures, or of maps, each stretched from black to white."""
     figure = Figure((1.15 * len(titles), 1.2 * len(rows)))
     grid = figure.subplots(
         len(rows), len(titles), squeeze=False, gridspec_kw={"wspace": 0.06, "hspace": 0.06}
@@ -41,7 +41,7 @@ def picture_grid(rows: dict[str, np.ndarray], titles: Sequence[str]) -> bytes:
             if picture.ndim == 3:
                 axes.imshow(picture[..., ::-1].round().astype(np.uint8))
             else:
-                axes.imshow(picture, cmap="gray", vmin=pictures.min(), vmax=pictures.max())
+                axes.imshow(picture, cmap="gray")
             axes.set(xticks=[], yticks=[])
         row[0].set_ylabel(name, rotation=0, ha="right", va="center")
     for axes, title in zip(grid[0], titles, strict=True):

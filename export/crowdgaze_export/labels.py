@@ -140,7 +140,7 @@ def _person(cell: str) -> str:
     """The same for each way in which a spreadsheet may write one person: Ann and ann, 7 and 07 and 7.0."""
     if whole := re.fullmatch(r"0*(\d+?)(?:[.,]0+)?", cell):
         return whole[1]
-    return "" if cell.casefold() in _NO_VALUE else cell.casefold()
+    return "" if cell.casefold() in _NO_VALUE else " ".join(cell.casefold().split())
 
 
 class _FileFinder:

@@ -35,6 +35,7 @@ def damaged(folder: Path, cause: object) -> CrowdgazeError:
 class Bundle:
     manifest: dict[str, Any]
     files: dict[str, bytes]
+    folder: Path | None = None  # where it was read from
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -43,7 +44,11 @@ class Bundle:
         for name, content in files.items():
             if checksum(content) != manifest["checksums"].get(name):
                 raise damaged(folder, f"{name} does not match its checksum")
-        return cls(manifest, files)
+        return cls(manifest, files, folder.resolve())
+
+    def network(self, name: str) -> Path | bytes:
+        """What to open an ONNX file by. onnxruntime keeps the bytes that it is given, so a path is better."""
+        return self.folder / name if self.folder else self.files[name]
 
 
 def _read(folder: Path, name: str) -> bytes:

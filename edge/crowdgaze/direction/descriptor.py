@@ -1,5 +1,7 @@
 """What the SVM sees of a head: the paper's KL map, and the frozen network's embedding."""
 
+from pathlib import Path
+
 import cv2
 import numpy as np
 
@@ -36,9 +38,9 @@ class KlDescriptor:
 
 
 class Embedder:
-    """The frozen network, from the bytes of its ONNX file."""
+    """The frozen network."""
 
-    def __init__(self, network: bytes) -> None:
+    def __init__(self, network: Path | bytes) -> None:
         self._session = open_session(network)
 
     def __call__(self, crops: np.ndarray) -> list[np.ndarray]:

@@ -1,6 +1,8 @@
 """A trained model, ready to give directions."""
 
+import ctypes
 import io
+import sys
 from pathlib import Path
 from typing import Self
 
@@ -15,15 +17,15 @@ from crowdgaze.inference import open_session
 
 class DirectionModel:
     def __init__(self, source: bundle.Bundle) -> None:
-        manifest, files = source.manifest, source.files
+        manifest = source.manifest
         self.features: str = manifest["features"]
         self.name = f"{self.features}-{manifest['checksums'][bundle.SVM].partition(':')[2]}"
         self.classes = np.array([OUTPUTS.index(name) for name in manifest["classes"]])
-        with np.load(io.BytesIO(files[bundle.TEMPLATES]), allow_pickle=False) as arrays:
+        with np.load(io.BytesIO(source.files[bundle.TEMPLATES]), allow_pickle=False) as arrays:
             self.templates: np.ndarray = arrays["templates"]
         self._kl = KlDescriptor(self.templates)
-        self._embed = Embedder(files[bundle.EMBEDDING]) if self.features == bundle.JOINED else None
-        self._svm = open_session(files[bundle.SVM])
+        self._embed = Embedder(source.network(bundle.EMBEDDING)) if self.features == bundle.JOINED else None
+        self._svm = open_session(source.network(bundle.SVM))
         self._mass, self._chance = np.array(
             [manifest["confidence"][key] for key in ("mass", "chance")], float
         )
@@ -41,6 +43,8 @@ class DirectionModel:
         except Exception as error:  # onnxruntime's errors share no base class of their own
             cause = " ".join(str(error).split())[:200]
             raise bundle.damaged(folder, f"it does not run ({type(error).__name__}: {cause})") from error
+        del source
+        _release_freed_memory()
         return model
 
     def probabilities(self, crops: np.ndarray) -> np.ndarray:
@@ -54,3 +58,9 @@ class DirectionModel:
         """Each row's angle, and the chance that it is within 45 degrees of the truth."""
         angles, mass = best_angles(probabilities)
         return angles, np.interp(mass, self._mass, self._chance)
+
+
+def _release_freed_memory() -> None:
+    """Loading needs several copies of the weights for a moment, and glibc would keep the pages."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        libc.malloc_trim(0)
