@@ -6,6 +6,7 @@ import numpy as np
 from scipy.stats import binom
 from tqdm import tqdm
 
+from crowdgaze.angles import UNSURE_BELOW
 from crowdgaze.crops import CROP_SIZE, resize_crop
 from crowdgaze.direction.decoding import OUTPUTS
 from crowdgaze.direction.model import DirectionModel
@@ -50,7 +51,7 @@ def load_at_sizes(path: Path, sides: list[int]) -> dict[int, Examples]:
 def _groups(labels: list[Label], examples: Examples) -> np.ndarray:
     people = np.array([label.person for label in labels])
     _, groups = np.unique(people, return_inverse=True)
-    unknown = people == ""
+    unknown = (people == "") | (examples.labels == BACKGROUND_CLASS)
     if unknown.any():
         groups[unknown] = len(groups) + group_lookalikes(examples.crops[unknown], examples.labels[unknown])
     return groups
@@ -76,9 +77,13 @@ def check_trainable(examples: Examples, path: Path) -> None:
 def looks_mirrored(examples: Examples, judge: DirectionModel) -> bool:
     """Whether heads labelled as facing one side of the picture plainly face the other."""
     sideways = examples[np.abs(np.sin(np.radians(examples.angles))) > 0.5]
-    angles, _ = judge.decode(judge.probabilities(sideways.crops))
+    (angles, sure), (mirrored, sure_mirrored) = (
+        judge.decode(judge.probabilities(crops)) for crops in (sideways.crops, sideways.crops[:, :, ::-1])
+    )
+    # On pictures that it cannot read, the judge may favour one side. A real reading flips with the picture.
     seen = np.sin(np.radians(angles))
-    opposite = (seen * np.sin(np.radians(sideways.angles)) < 0)[np.abs(seen) > 0.3]
+    plain = (seen * np.sin(np.radians(mirrored)) < -0.1) & (np.minimum(sure, sure_mirrored) >= UNSURE_BELOW)
+    opposite = (seen * np.sin(np.radians(sideways.angles)) < 0)[plain]
     if not len(opposite):
         return False
     return bool(opposite.mean() >= 0.65 and binom.sf(opposite.sum() - 1, len(opposite), 0.5) < 0.005)

@@ -62,10 +62,13 @@ def _from_folders(root: Path) -> Iterator[Label]:
     angles = {entry: parse_angle(entry.name) for entry in entries if entry.is_dir()}
     if all(angle is None for angle in angles.values()):
         tables = [entry for entry in entries if entry.suffix.lower() == ".csv"]
-        hint = f"; to use its table, name {tables[0]}" if tables else ""
+        if len(tables) == 1:
+            note(f"{root} has no class folders: reading {tables[0]}")
+            yield from _from_table(tables[0])
+            return
         raise CrowdgazeError(
             f"the dataset {root} {'has no class folders' if entries else 'is empty'}: expected folders "
-            f"named by angle (0, 45, ... 315) or direction (front, front-right, ...){hint}"
+            f"named by angle (0, 45, ... 315) or direction (front, front-right, ...), or one CSV"
         )
     for folder, angle in angles.items():
         files = list(find_pictures(folder))

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from crowdgaze.direction.model import DirectionModel
 from crowdgaze.errors import CrowdgazeError
-from crowdgaze_export.dataset import check_trainable, load_dataset
+from crowdgaze_export.dataset import check_trainable, load_dataset, looks_mirrored
 from crowdgaze_export.examples import Examples
 from crowdgaze_export.folds import assign_folds
 from crowdgaze_export.labels import parse_angle, read_labels
@@ -101,6 +102,18 @@ def test_a_bad_table_names_the_cause(tmp_path, table, cause):
 def test_a_dataset_that_cannot_be_trained_on(tmp_path, folders, each, cause):
     with pytest.raises(CrowdgazeError, match=cause):
         check_trainable(load_dataset(write_folders(tmp_path, folders, each)), tmp_path)
+
+
+def test_a_folder_with_one_table_stands_for_it(tmp_path):
+    (tmp_path / "a.png").touch()
+    (tmp_path / "Labels.CSV").write_text("file,angle\na.png,90")
+    assert [label.angle for label in read_labels(tmp_path)] == [90]
+
+
+@pytest.mark.parametrize("angle", [0.0, 90.0, 270.0])
+def test_pictures_that_are_no_heads_do_not_look_mirrored(angle):
+    noise = np.random.default_rng(0).integers(256, size=(60, 24, 24, 3), dtype=np.uint8)
+    assert not looks_mirrored(Examples(noise, np.full(60, angle), np.arange(60)), DirectionModel.load())
 
 
 def test_near_duplicates_are_grouped_and_others_are_not():

@@ -2,7 +2,6 @@
 
 import argparse
 import csv
-import io
 import sys
 from pathlib import Path
 
@@ -29,8 +28,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     model = DirectionModel.load(args.model)
     files = [file for path in args.paths for file in _pictures_at(path)]
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="surrogateescape")  # a file's name need not be valid text
     table = csv.writer(sys.stdout, lineterminator="\n")
     table.writerow(["file", "angle", "direction", "confidence"])
     status = 0

@@ -31,7 +31,7 @@ class Background:
         if not self._started:  # with nothing to compare it with, all of the first frame is marked
             self._started = True
             return np.zeros_like(marks)
-        return cv2.morphologyEx(cv2.inRange(marks, np.array(255), np.array(255)), cv2.MORPH_OPEN, _SPECK)
+        return cv2.morphologyEx(cv2.threshold(marks, 254, 255, cv2.THRESH_BINARY)[1], cv2.MORPH_OPEN, _SPECK)
 
 
 def search_windows(foreground: np.ndarray) -> list[list[int]]:
