@@ -134,9 +134,9 @@ class Outcome:
         return float(np.mean([abs(turn(match.truth.angle, match.angle)) for match in self.matches]))
 
 
-def play(scene: Scene) -> Outcome:
+def play(scene: Scene, model: DirectionModel | None = None) -> Outcome:
     """Scored as real video is: a pose matches a head within one head height, and hidden heads don't count."""
-    pipeline, truths, sightings = Pipeline(DirectionModel.load()), [], []
+    pipeline, truths, sightings = Pipeline(model or DirectionModel.load()), [], []
     for frame, truth in scene.film():
         truths.append(truth)
         sightings += pipeline.process(frame)

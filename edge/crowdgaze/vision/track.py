@@ -27,7 +27,7 @@ class Track:
         self.head = (x, y, size)  # as last detected
         self.chance = self.health = chance  # the last detection's, and a running mean
         self.colours = colours
-        self.began = self.alive_at = seconds
+        self.began = self.alive_at = self.sure_at = seconds
         self.origin = (x, y)
         self.resident = resident  # part of the background at its origin
         self.walked = False
@@ -56,6 +56,8 @@ class Track:
         self.head = (x, y, self.motion.size)
         self.sightings, self.misses = self.sightings + 1, 0
         self.chance = chance
+        if chance > DOUBT:
+            self.sure_at = seconds
         self.health += (chance - self.health) * min(gap / HEALTH_SECONDS, 0.5)
         # Frames that come close together repeat each other's mistakes.
         self._evidence += (chance - DOUBT) * min(gap / 0.1, 1)

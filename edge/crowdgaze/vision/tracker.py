@@ -6,7 +6,7 @@ import numpy as np
 
 from crowdgaze.vision import appearance
 from crowdgaze.vision.detector import Detections
-from crowdgaze.vision.geometry import BODY_BOX, boxes_around, on_nearer_body, separation, within
+from crowdgaze.vision.geometry import BODY_BOX, TRUNK_BOX, boxes_around, on_nearer_body, separation, within
 from crowdgaze.vision.track import Track
 
 COAST_SECONDS = 0.5  # for which a missed track still claims detections
@@ -14,7 +14,7 @@ LOST_SECONDS = 8.0  # for which a new track may turn out to be an old one
 TRIAL_SECONDS = 6.0  # for which a head may show no life before it is given up
 STILL_SECONDS = 600.0  # the same, for someone known to be alive
 BIRTH_CHANCE, RESIDENT_CHANCE = 0.5, 0.8
-LEAST_HEALTH = 0.35
+LEAST_HEALTH, BEYOND_DOUBT = 0.35, 0.93
 LEAST_FOREGROUND = 0.15
 COLOUR_SPREAD = 0.03  # the usual unlikeness between two views of one person
 MATCH_LIMIT = 9.0
@@ -76,7 +76,7 @@ class Tracker:
                 )
         self._retire(seconds, *image.shape[1::-1])
         for track in self.active:
-            if not track.number and not track.misses and track.convincing:
+            if not track.number and not track.misses and track.convincing and not self._carried(track):
                 self._admit(track)
         for column in sorted(set(range(len(colours))) - set(pairs.values())):
             self._begin(found, column, colours[column], seconds)
@@ -118,9 +118,16 @@ class Tracker:
         if len(self.active) < MOST_TRACKS and not on_nearer_body(head[None], found.heads[found.chance > 0.5]):
             self.active.append(Track(head, chance, colours, seconds, resident))
 
+    def _carried(self, track: Track) -> bool:
+        """A "head" on someone's chest is more often a bag than a second person, so it must be beyond doubt."""
+        others = last_heads([other for other in self.active if other is not track and other.convincing])
+        return (
+            track.health < BEYOND_DOUBT and within(last_heads([track]), boxes_around(others, TRUNK_BOX)).any()
+        )
+
     def _admit(self, track: Track) -> None:
         """Gives a convincing track its number: a lost track's, if it is that person again."""
-        earlier = [old for old in self._lost + self.active if old.number and old.seen < track.began]
+        earlier = [old for old in self._lost + self.active if old.number and old.sure_at < track.began]
         costs = [_reunion_cost(old, track) for old in earlier]
         if costs and min(costs) < REUNION_LIMIT:
             old = earlier[costs.index(min(costs))]
@@ -136,7 +143,7 @@ class Tracker:
 
 def _reunion_cost(old: Track, new: Track) -> float:
     """People who are hidden mostly walk on, but some stop."""
-    gap, size = new.began - old.seen, old.head[2]
+    gap, size = new.began - old.sure_at, old.head[2]
     spread = 0.7 + 1.2 * gap
     walked_on = math.dist(old.motion.expected(new.began)[:2], new.origin) / size
     stopped = math.dist(old.head[:2], new.origin) / size

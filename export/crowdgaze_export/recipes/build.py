@@ -73,7 +73,7 @@ class Build:
         train_verifier(network, crowds, HogModel(weights), self.scaled(steps), rate, seed=round_)
         torch.save(network.state_dict(), self.work / f"verifier{round_}.pt")
         path = self.work / f"verifier{round_}.onnx"
-        networks.export_onnx(network, verifier.HEIGHT, verifier.WIDTH, "verdict", path)
+        networks.export_onnx(network, verifier.HEIGHT, verifier.WIDTH, ["verdict"], path)
 
     def direction_round(self, round_: int) -> None:
         if (self.work / f"embedding{round_}.onnx").exists():
@@ -90,9 +90,8 @@ class Build:
         rendered = dict(np.load(self.work / "heads.npz"))
         train_direction(network, rendered, real, self.backdrops(people), self.scaled(steps), rate, round_)
         torch.save(network.state_dict(), self.work / f"direction{round_}.pt")
-        networks.export_onnx(
-            network[:-1], CROP_SIZE, CROP_SIZE, "embedding", self.work / f"embedding{round_}.onnx"
-        )
+        path = self.work / f"embedding{round_}.onnx"
+        networks.export_onnx(networks.Embedding(network), CROP_SIZE, CROP_SIZE, ["embedding", "detail"], path)
 
     def ship(self, assets: Path, examples: Path) -> None:
         (assets / "detector").mkdir(parents=True, exist_ok=True)

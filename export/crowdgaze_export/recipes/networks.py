@@ -59,7 +59,7 @@ def verifier_network() -> nn.Sequential:
 
 
 def direction_network() -> nn.Sequential:
-    """Gives a logit for each of BINS. All but the last layer is the embedding."""
+    """Gives a logit for each of BINS."""
     return nn.Sequential(
         Standardise(),
         _layer(3, 16),
@@ -77,7 +77,19 @@ def direction_network() -> nn.Sequential:
     )
 
 
-def export_onnx(network: nn.Module, height: int, width: int, output: str, path: Path) -> None:
+class Embedding(nn.Module):
+    """The direction network's last hidden layer, and its last map: detail that a user's own SVM can use."""
+
+    def __init__(self, network: nn.Sequential) -> None:
+        super().__init__()
+        self.convolutions, self.dense = network[:-4], network[-4:-1]
+
+    def forward(self, crops: Tensor) -> tuple[Tensor, Tensor]:
+        detail = self.convolutions(crops)
+        return self.dense(detail), detail.flatten(1)
+
+
+def export_onnx(network: nn.Module, height: int, width: int, outputs: list[str], path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with warnings.catch_warnings(action="ignore"):  # the tracing exporter needs no further package
         torch.onnx.export(
@@ -85,8 +97,8 @@ def export_onnx(network: nn.Module, height: int, width: int, output: str, path: 
             (torch.zeros(2, height, width, 3, dtype=torch.uint8),),
             path,
             input_names=["crops"],
-            output_names=[output],
-            dynamic_axes={"crops": {0: "heads"}, output: {0: "heads"}},
+            output_names=outputs,
+            dynamic_axes={name: {0: "heads"} for name in ("crops", *outputs)},
             opset_version=17,
             dynamo=False,
         )

@@ -8,7 +8,7 @@ import numpy as np
 from crowdgaze_export.render.avatar import avatar_files, load_avatar
 from crowdgaze_export.render.posture import random_posture
 from crowdgaze_export.render.raster import draw_figure, random_light
-from crowdgaze_export.render.wardrobe import dress
+from crowdgaze_export.render.wardrobe import dress, skin_colour
 
 PATCH, PATCH_HEAD = 52, 30  # a square around a head, and the head's size in it
 BODY = (84, 152)
@@ -23,10 +23,16 @@ def head_sprites(data: Path, count: int, seed: int, kept_out: bool = False) -> d
     """`sprites`, with the `angles` and the names of the `avatars` that they show."""
     rng = np.random.default_rng(seed)
     avatars = [load_avatar(file) for file in avatar_files(data / "avatars", kept_out)]
+    if not kept_out:  # long hair hides the cues, so the women get half as many renders again
+        avatars = 2 * avatars + [avatar for avatar in avatars if "_F_" in avatar.name]
     sprites, angles, names = np.empty((count, PATCH, PATCH, 4), np.uint8), np.empty(count), []
     for index in range(count):
         if index % 8 == 0:
-            figure = dress(avatars[index // 8 % len(avatars)], rng)
+            avatar = avatars[index // 8 % len(avatars)]
+            # Few avatars have dark skin, which differs least from hair, so some lighter ones are darkened.
+            darken = not kept_out and rng.random() < 0.25
+            skin_gain = min(rng.uniform(0.18, 0.35) / skin_colour(avatar).mean(), 1) if darken else 1
+            figure = dress(avatar, rng, skin_gain)
             figure = replace(figure, mesh=figure.mesh.above(1.15))
         posture = random_posture(rng)
         head = (PATCH / 2, PATCH / 2, PATCH_HEAD)

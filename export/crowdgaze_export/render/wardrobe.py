@@ -38,6 +38,13 @@ def cloth_colour(rng: np.random.Generator) -> np.ndarray:
     return np.array(colorsys.hsv_to_rgb(rng.random(), rng.beta(0.7, 1.4), value))
 
 
+def skin_colour(avatar: Avatar) -> np.ndarray:
+    x, y, z = (avatar.body.points - avatar.eyes).T
+    cheeks = (abs(x) > 0.025) & (abs(x) < 0.05) & (abs(y + 0.03) < 0.012) & (z > -0.02)
+    columns, rows = avatar.body.texels[cheeks & (avatar.body.weight_of("Head") > 0.5)].astype(int).T
+    return np.median(avatar.texture[rows, columns], axis=0)
+
+
 def _paint(mesh: Mesh, where: np.ndarray, colour: np.ndarray) -> None:
     share = where.astype(np.float32)[:, None]
     mesh.gain = mesh.gain * (1 - share)
@@ -125,17 +132,17 @@ def _headwear(rng: np.random.Generator, skull: np.ndarray, radii: np.ndarray) ->
     return [crown, shell(rng, "Head", skull + np.array([0, 0.04, ahead]), brim, colour)]
 
 
-def dress(avatar: Avatar, rng: np.random.Generator) -> Figure:
+def dress(avatar: Avatar, rng: np.random.Generator, skin_gain: float = 1) -> Figure:
     body = replace(avatar.body)
     columns, rows = body.texels.astype(int).T
     texel = avatar.texture[rows, columns]
     x, y, z = (body.points - avatar.eyes).T
     head = body.weight_of("Head") > 0.5
-    cheeks = head & (abs(x) > 0.025) & (abs(x) < 0.05) & (abs(y + 0.03) < 0.012) & (z > -0.02)
     complexion = (
         rng.uniform(0.8, 1.12) * rng.normal(1, 0.03, 3) * [rng.uniform(1, 1.2), rng.uniform(1, 1.06), 1]
     )
-    skin = np.median(texel[cheeks], axis=0)
+    complexion *= skin_gain
+    skin = skin_colour(avatar)
     scalp = (y > -0.13) & (abs(x) < 0.13) & ((y > 0.035) | (z < -0.035))
     own_hair = scalp * np.clip((0.75 - texel[:, 2] / skin[2]) * 4, 0, 1)
     skin = skin * complexion

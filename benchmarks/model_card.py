@@ -1,0 +1,81 @@
+"""Prints the model card's tables: direction error by group, and the detector in each rendered condition."""
+
+import argparse
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import kept_out_heads, scenarios
+from crowdgaze.angles import CLASS_NAMES, nearest_class
+from crowdgaze.direction.model import DirectionModel
+from crowdgaze_export.render.avatar import avatar_files, load_avatar
+from crowdgaze_export.render.wardrobe import skin_colour
+
+
+def table(header: list[str], rows: list[list[str]]) -> None:
+    for cells in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(cells) + " |")
+    print(flush=True)
+
+
+def direction_tables(data: Path) -> None:
+    model = DirectionModel.load()
+    sets = {"Real": kept_out_heads.real_heads(data), "Avatars": kept_out_heads.avatar_heads(data)}
+    views = {f"{size} px": (size, False) for size in (7, 10, 14, 20, 30)} | {"20 px, grey": (20, True)}
+    errors = {
+        name: {view: heads.errors(model, *how) for view, how in views.items()} for name, heads in sets.items()
+    }
+    table(
+        ["Heads", *views],
+        [[n, *(f"{e.balanced(e.degrees):.1f}" for e in by.values())] for n, by in errors.items()],
+    )
+    rows = []
+    for name, by_view in errors.items():
+        usual = by_view["20 px"]
+        classes = nearest_class(usual.angles)
+        rows.append([name, *(f"{usual.degrees[classes == c].mean():.1f}" for c in range(len(CLASS_NAMES)))])
+    table(["Heads", *CLASS_NAMES], rows)
+
+    avatars = sorted(
+        map(load_avatar, avatar_files(data / "avatars", True)), key=lambda a: skin_colour(a).mean()
+    )
+    groups = defaultdict(list)
+    for rank, avatar in enumerate(avatars):
+        groups[("darker skin", "middle", "lighter skin")[3 * (2 * rank + 1) // (2 * len(avatars))]].append(
+            avatar.name
+        )
+    for avatar in avatars:
+        groups["female" if "_F_" in avatar.name else "male"].append(avatar.name)
+    rows = [
+        [
+            view,
+            *(
+                f"{errors['Avatars'][view].degrees[np.isin(sets['Avatars'].names, n)].mean():.1f}"
+                for n in groups.values()
+            ),
+        ]
+        for view in ("10 px", "20 px", "20 px, grey")
+    ]
+    table(["Avatars", *(f"{group} ({len(names)})" for group, names in groups.items())], rows)
+
+
+def condition_table(data: Path) -> None:
+    outcomes = {name: scenarios.play(scene) for name, scene in scenarios.trials(data).items()}
+    rows = [
+        [name, f"{o.f1:.2f}", str(o.people), str(o.tracks), f"{o.mean_error:.0f}"]
+        for name, o in outcomes.items()
+    ]
+    table(["Scene", "F1", "People", "Tracks", "Mean error"], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.model_card", description=__doc__)
+    parser.add_argument("--data", type=Path, default=scenarios.DATA)
+    data = parser.parse_args().data
+    direction_tables(data)
+    condition_table(data)
+
+
+if __name__ == "__main__":
+    main()
