@@ -33,7 +33,7 @@ say() { echo "$*" >&2; }
 fail() { say "install.sh: $*"; exit 1; }
 step() { say "==> $*"; }
 # Every change to the system goes through `run`.
-run() { if $dry_run; then echo "    ${*@Q}" | tr -d "'"; else "$@"; fi; }
+run() { if $dry_run; then echo "    $*"; else "$@"; fi; }
 
 check_system() {
     # A 32-bit Pi OS often runs a 64-bit kernel, so uname alone would let it through.
@@ -77,7 +77,7 @@ install_packages() {
 build_release() {
     step "Installing crowdgaze in $release"
     local numpy
-    numpy=$($PYTHON -I -c 'import numpy; print(numpy.__version__)' 2>/dev/null) || numpy="(apt's)"
+    numpy=$($PYTHON -I -c 'import numpy; print(numpy.__version__)' 2>/dev/null) || numpy=VERSION_FROM_APT
     # picamera2's helpers are compiled against apt's numpy, and break if the venv gets another.
     local pins=("numpy==$numpy")
     if [[ $numpy == 1.* ]]; then pins+=("opencv-python-headless<4.12"); fi

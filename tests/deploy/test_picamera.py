@@ -141,17 +141,17 @@ def test_a_closed_dma_heap_is_named_with_the_fix(fake_pi, tmp_path, monkeypatch)
 def test_a_second_numpy_is_named(tmp_path, monkeypatch):
     (tmp_path / "picamera2.py").write_text("raise ValueError('numpy.dtype size changed, may indicate...')")
     monkeypatch.syspath_prepend(tmp_path)
-    with camera() as source, pytest.raises(CrowdgazeError, match=r"needs apt's numpy.*pip uninstall numpy"):
-        source.open()
+    with pytest.raises(CrowdgazeError, match=r"needs apt's numpy.*pip uninstall numpy"):
+        camera()
 
 
 def test_without_picamera2_a_command_ends_but_the_service_waits(monkeypatch):
     monkeypatch.setitem(sys.modules, "picamera2", None)
-    for notify_socket, kind in (("", CrowdgazeError), ("/run/notify", SourceError)):
-        monkeypatch.setenv("NOTIFY_SOCKET", notify_socket)
-        with camera() as source, pytest.raises(CrowdgazeError, match=r"install\.sh") as raised:
-            source.open()
-        assert raised.type is kind
+    with pytest.raises(CrowdgazeError, match=r"install\.sh"):
+        camera()
+    monkeypatch.setenv("NOTIFY_SOCKET", "/run/notify")
+    with camera() as source, pytest.raises(SourceError, match=r"install\.sh"):
+        source.open()
 
 
 # raspberrypi/picamera2#1004

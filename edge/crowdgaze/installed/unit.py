@@ -32,6 +32,8 @@ def restart(log_path: Path) -> None:
     while True:
         time.sleep(0.5)
         state, health, waited = unit_state(), _health(log_path), time.monotonic() - began
+        if state.get("ActiveState") == "inactive" and not had_frames:
+            return  # its source is a file, which it has finished
         if state and (state["ActiveState"] != "active" or state["NRestarts"] != "0"):
             raise CrowdgazeError("the service stopped just after it started")
         if waited > STEADY_SECONDS and (not had_frames or health.get("frames", 0) >= STEADY_FRAMES):

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 import cv2
 import numpy as np
 
-from crowdgaze.errors import CrowdgazeError
 from crowdgaze.service.supervision import Systemd
 from crowdgaze.sources import PI_CAMERA, SourceError, picamera_modes
 from crowdgaze.sources.picamera_settings import CameraSettings, mains_frequency, profile_for
@@ -32,6 +31,9 @@ BUSY = "another program is using the Pi camera: close it (for the service: sudo 
 
 
 def make_camera(config: "Config") -> "PiCamera":
+    # Without picamera2 a command ends here. The service stays up, so that `status` can say what is wrong.
+    if not Systemd():
+        _import_picamera2()
     settings = config.camera
     local_mains = mains_frequency(config.timezone.key if config.timezone else None)
     return PiCamera(settings, local_mains if settings.mains is None else settings.mains)
@@ -182,17 +184,15 @@ class PiCamera:
 
 def _import_picamera2() -> Any:
     os.environ.setdefault("LIBCAMERA_LOG_LEVELS", "*:ERROR")
-    # A command ends at once. The service stays up, so that `status` and `doctor` can say what is wrong.
-    failure = SourceError if Systemd() else CrowdgazeError
     try:
         import picamera2
     except ImportError as error:
-        raise failure(
+        raise SourceError(
             f"picamera2 cannot be imported ({error}): on a Pi, run sudo systemd/install.sh; "
             "elsewhere, name a video, a stream or a USB camera's number as the source"
         ) from None
     except ValueError as error:  # "numpy.dtype size changed"
-        raise failure(
+        raise SourceError(
             f"picamera2 needs apt's numpy, but {np.__file__} hides it ({str(error).partition(',')[0]}): "
             "remove that one with pip uninstall numpy"
         ) from None

@@ -1,0 +1,31 @@
+#!/bin/bash
+# Runs the demo on aarch64 wheels, under qemu as a Cortex-A72 (Pi 4), with an OS release's Python and numpy.
+# Usage: sudo rigs/aarch64.sh bookworm|trixie [CPU, such as cortex-a53 for a Zero 2 W]
+set -euo pipefail
+suite=${1:?give bookworm or trixie} cpu=${2:-cortex-a72}
+. "$(dirname "$0")/common.sh"
+
+cached "$suite-arm64" mmdebstrap --quiet --variant=extract --architectures=arm64 \
+    --include=python3,python3-numpy,libstdc++6 "$suite"
+libraries=$BUILT/usr/lib/aarch64-linux-gnu
+
+emulate() {
+    qemu-aarch64-static -cpu "$cpu" -L "$BUILT" -E PYTHONPATH="$WORK/site" -E PYTHONNOUSERSITE=1 \
+        -E LD_LIBRARY_PATH="$libraries/blas:$libraries/lapack" "$BUILT/usr/bin/python3" "$@"
+}
+
+# As the installer does: pip chooses versions that suit apt's numpy, and apt's is the one that runs.
+numpy=$(emulate -c 'import numpy; print(numpy.__version__)')
+python3 -m pip wheel --quiet --no-deps --wheel-dir "$WORK" "$REPO"
+wheels "$suite" aarch64 "$WORK/site" "numpy==$numpy" "$WORK"/crowdgaze-*.whl
+rm -r "$WORK"/site/numpy*
+
+emulate -c 'import platform, crowdgaze, cv2, numpy, onnxruntime
+print(platform.machine(), "Python", platform.python_version(), end="")
+print("", *(f"{module.__name__} {module.__version__}" for module in (numpy, cv2, onnxruntime)), sep=", ")
+assert platform.machine() == "aarch64" and "dist-packages" in numpy.__file__'
+emulate -m crowdgaze demo -o "$WORK/arm"
+emulate -m crowdgaze log "$WORK/arm/poses.db" --format csv >"$WORK/arm.csv"
+python3 -m crowdgaze demo -o "$WORK/native" &>/dev/null
+python3 -m crowdgaze log "$WORK/native/poses.db" --format csv >"$WORK/native.csv"
+python3 "$REPO/rigs/compare_poses.py" "$WORK/native.csv" "$WORK/arm.csv"

@@ -1,0 +1,38 @@
+"""Fails unless two CSV logs of one clip hold nearly the same poses. Rounding differs between processors."""
+
+import csv
+import statistics
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+LEAST_SHARED = 0.9
+MOST_DEGREES = 3.0
+
+
+def read(path: str) -> list[dict[str, float]]:
+    rows = csv.DictReader(Path(path).read_text().splitlines())
+    return [{key: float(row[key]) for key in ("frame", "x", "y", "size", "angle")} for row in rows]
+
+
+def main(expected_path: str, found_path: str) -> int:
+    expected, found = read(expected_path), read(found_path)
+    by_frame = defaultdict(list)
+    for pose in found:
+        by_frame[pose["frame"]].append(pose)
+    differences = []
+    for pose in expected:
+        # A track that starts a frame later is thinned to other frames.
+        nearby = [other for step in (0, -1, 1) for other in by_frame[pose["frame"] + step]]
+        for other in nearby:
+            if abs(complex(other["x"] - pose["x"], other["y"] - pose["y"])) < pose["size"] / 2:
+                differences.append(abs((other["angle"] - pose["angle"] + 180) % 360 - 180))
+                break
+    shared = len(differences) / max(len(expected), len(found))
+    degrees = statistics.mean(differences)
+    print(f"{len(found)} poses against {len(expected)}: {shared:.1%} shared, {degrees:.2f}° apart on average")
+    return 0 if shared >= LEAST_SHARED and degrees <= MOST_DEGREES else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,41 @@
+#!/bin/bash
+# The installed service on libcamera's virtual camera. Everything is slow here: the processor is emulated.
+. "$(dirname "$0")/common.sh"
+
+checking "the service starts at boot, and logs poses from picamera2"
+within 300 journal_has "Watching picamera"
+keeps_logging 300
+pid=$(unit MainPID) restarts=$(unit NRestarts)
+
+checking "a capture that never returns: the camera is reopened, with no restart"
+said_times() { (($(journalctl --boot --unit crowdgaze | grep -c "$1" || true) >= $2)); }
+handles=()
+for round in 1 2 3; do
+    touch /run/stall-camera
+    within 120 said_times "gave no frame" $round
+    rm /run/stall-camera
+    within 120 said_times "picamera is giving frames" $round
+    handles+=("$(find "/proc/$pid/fd" -type l | wc -l)")
+done
+echo "File handles after each: ${handles[*]}"
+((handles[2] <= handles[0] + 1))
+keeps_logging 300
+[[ $(unit MainPID) == "$pid" && $(unit NRestarts) == "$restarts" ]]
+
+checking "record works while the service holds the camera"
+as_pi crowdgaze record --minutes 0.05 -o /home/pi/site.mp4 2>&1 | cat
+
+checking "memory"
+peak=$(awk '/VmHWM/ {print int($2 / 1024)}' "/proc/$pid/status")
+echo "Peak resident memory: $peak MiB, under a cap of $(($(</sys/fs/cgroup/system.slice/crowdgaze.service/memory.max) >> 20))"
+((peak < 200))
+
+checking "without the DMA heap, the message names the device"
+mkdir -p /run/systemd/system/crowdgaze.service.d
+printf '%s\n' "[Service]" "DeviceAllow=" "DeviceAllow=char-media rw" >/run/systemd/system/crowdgaze.service.d/deny.conf
+systemctl daemon-reload
+systemctl stop crowdgaze
+[[ $(unit Result) == success ]]
+systemctl start crowdgaze
+within 120 journal_has "no permission to open /dev/dma_heap/vidbuf_cached"
+finish
