@@ -15,7 +15,7 @@ from crowdgaze.vision.detector import WEIGHTS, Detector, distinct
 from crowdgaze.vision.foreground import Foreground
 from crowdgaze.vision.hindsight import LONGEST_GAP, Hindsight, Moment
 from crowdgaze.vision.masks import Masks
-from crowdgaze.vision.tracker import Tracker, last_heads
+from crowdgaze.vision.tracker import Tracker
 
 
 class Pipeline:
@@ -57,8 +57,7 @@ class Pipeline:
         detections = distinct(self._masks.clear(found, width, height), self._foreground, width, height)
         self._lap("verify")
         self._tracker.update(image, seconds, detections)
-        confirmed = [track for track in self._tracker.active if track.number and not track.misses]
-        self._detector.search.remember(last_heads(confirmed), elapsed)
+        self._detector.search.remember(detections.heads[detections.chance > 0.8], elapsed)
         self._lap("track")
         moment = self._read_directions(frame)
         self._lap("direction")

@@ -6,14 +6,23 @@ from pathlib import Path
 import numpy as np
 
 from crowdgaze.vision.foreground import Foreground
-from crowdgaze.vision.geometry import BUST_BOX, HEAD_BOX, best_apart, boxes_around, on_nearer_body, separation
+from crowdgaze.vision.geometry import (
+    ABOVE_BOX,
+    BUST_BOX,
+    HEAD_BOX,
+    best_apart,
+    boxes_around,
+    out_of_place,
+    separation,
+)
 from crowdgaze.vision.hog import HogModel
 from crowdgaze.vision.search import Search
 from crowdgaze.vision.verifier import Verifier
 
 WEIGHTS = Path(__file__).parents[1] / "assets" / "detector"
 SEARCH_SECONDS = 0.23  # between searches: tracks follow their own heads meanwhile
-CANDIDATES = 12  # verified in one search, and one more for each person in view
+MOST_EFFORT = 2.0
+CANDIDATES = 10
 SMALLEST_HEAD = 5.5
 LEAST_CHANCE = 0.15
 SAME_HEAD = 0.6  # head heights
@@ -43,16 +52,20 @@ class Detector:
         self, image: np.ndarray, seconds: float, foreground: Foreground, known: np.ndarray
     ) -> np.ndarray:
         """HOG's best guesses at heads in the foreground, other than the `known`."""
+        # A slow camera's searches are further apart, so each can afford more, and has more to find.
+        effort = min((seconds - self._searched) / SEARCH_SECONDS, MOST_EFFORT)
         self._searched = seconds
         known = known[known[:, 3] > 0.5]
-        guesses = self.search.candidates(image, foreground.blobs(), known)
+        guesses = self.search.candidates(image, foreground.blobs(), known, effort)
         if not len(guesses):
             return guesses[:, :3]
-        head, bust = (foreground.share(boxes_around(guesses, box)) for box in (HEAD_BOX, BUST_BOX))
-        guesses[:, 3] += 0.5 * np.minimum(head, 0.6)
-        guesses = guesses[(bust > 0.02) & ~on_nearer_body(guesses, known)]
+        above, head, bust = (
+            foreground.share(boxes_around(guesses, box)) for box in (ABOVE_BOX, HEAD_BOX, BUST_BOX)
+        )
+        guesses[:, 3] += 0.5 * np.minimum(head, 0.6) - 0.4 * above  # most heads top their blob
+        guesses = guesses[(bust > 0.02) & ~out_of_place(guesses, known)]
         guesses = guesses[(separation(guesses, known) > 0.75).all(axis=1)]
-        most = CANDIDATES + len(known)
+        most = int(effort * (CANDIDATES + len(known)))
         guesses = guesses[np.argsort(-guesses[:, 3], kind="stable")[: 5 * most]]
         alike = abs(np.log(guesses[:, 2:3] / guesses[:, 2])) < 0.5
         return best_apart(guesses, (separation(guesses, guesses) < 0.75) & alike, most)[:, :3]

@@ -4,8 +4,10 @@ import numpy as np
 
 # Left, top, right and bottom, in head heights from the head's centre.
 HEAD_BOX = (-0.4, -0.5, 0.4, 0.5)
+ABOVE_BOX = (-0.5, -1.5, 0.5, -0.8)
 BUST_BOX = (-0.8, -0.5, 0.8, 2.5)
-TRUNK_BOX = (-1.0, 0.0, 1.0, 6.5)
+TRUNK_BOX = (-1.0, 0.6, 1.0, 6.5)
+REACH_BOX = (-1.7, 0.8, 1.7, 7.0)
 STRIDING_BOX = (-2.2, -1.1, 2.2, 8.0)
 BODY_BOX = (-1.3, -0.8, 1.3, 6.8)
 
@@ -26,11 +28,15 @@ def separation(heads: np.ndarray, others: np.ndarray) -> np.ndarray:
     return distance / np.maximum(heads[:, 2:3], others[:, 2])
 
 
-def on_nearer_body(heads: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """A smaller head is further off, so it cannot show in front of a larger one's body: it is a hand or a bag."""
-    return (within(heads, boxes_around(others, TRUNK_BOX)) & (others[:, 2] > 1.35 * heads[:, 2:3])).any(
-        axis=1
-    )
+def out_of_place(heads: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Which heads cannot be real beside the others, given that a smaller head is further off.
+
+    On a larger head's body, it is a hand or a bag. Far smaller and below that person's waist, it is a pigeon.
+    """
+    larger = others[:, 2] / heads[:, 2:3]
+    below_waist = heads[:, 1:2] > others[:, 1] + 4 * others[:, 2]
+    on_body = within(heads, boxes_around(others, REACH_BOX))
+    return ((on_body & (larger > 1.35)) | (below_waist & (larger > 2.2))).any(axis=1)
 
 
 def best_apart(heads: np.ndarray, clash: np.ndarray, most: int) -> np.ndarray:

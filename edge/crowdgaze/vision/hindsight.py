@@ -14,7 +14,7 @@ DELAY_SECONDS = 0.6
 SMOOTHING_SECONDS = 0.35
 LONGEST_GAP = 0.35  # seconds for which a head may go undetected and still be logged
 
-LEAST_CHANCE = 0.5  # of being a head, averaged over the detections around a moment
+LEAST_CHANCE = 0.45  # of being a head, averaged over the detections around a moment
 
 Decoder = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 

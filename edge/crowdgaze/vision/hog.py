@@ -30,7 +30,7 @@ class HogModel:
     def search(
         self, image: np.ndarray, size: float, threshold: float, box: tuple[int, int, int, int] | None = None
     ) -> np.ndarray:
-        """Rows (x, y, size, score) for heads of about `size` pixels whose windows lie in `box`, best first."""
+        """Rows (x, y, size, score) for heads of about `size` px whose windows lie in `box`, best first."""
         left, top, right, bottom = box or (0, 0, image.shape[1], image.shape[0])
         step = size / HEAD
         width, height = round((right - left) / step), round((bottom - top) / step)

@@ -3,9 +3,9 @@
 import math
 
 WALKING_SPEED = 5.0  # the doubt about a new head's speed, in head heights a second
-AGILITY = 9.0  # the variance that velocity gains in a second
+AGILITY = 6.0  # the variance that velocity gains in a second
 JITTER = 0.15  # of a detection, in head heights
-SIZE_SECONDS = 0.25
+SIZE_SECONDS = 0.35
 
 
 class Motion:
@@ -37,13 +37,15 @@ class Motion:
             self._covariance_after(gap)[0] + JITTER**2,
         )
 
-    def correct(self, x: float, y: float, size: float, seconds: float) -> None:
+    def correct(self, x: float, y: float, size: float, seconds: float, trust: float) -> None:
+        """`trust`, from 0 to 1, keeps doubtful detections from dragging the track off its course."""
         gap = seconds - self.seconds
         place, both, speed = self._covariance_after(gap)
-        expected_x, expected_y, _, variance = self.expected(seconds)
+        expected_x, expected_y = self.expected(seconds)[:2]
+        variance = place + JITTER**2 / trust
         pull, push = place / variance, both / variance
         self.x, self.y = expected_x + pull * (x - expected_x), expected_y + pull * (y - expected_y)
         self.vx, self.vy = self.vx + push * (x - expected_x), self.vy + push * (y - expected_y)
         self._covariance = (place * (1 - pull), both * (1 - pull), speed - push * both)
-        self.size += (size - self.size) * (1 - math.exp(-gap / SIZE_SECONDS))
+        self.size += (size - self.size) * (1 - math.exp(-gap * trust / SIZE_SECONDS))
         self.seconds = seconds

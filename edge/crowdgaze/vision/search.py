@@ -14,7 +14,7 @@ BANDS = 16  # of rows, in each of which the sizes seen are remembered
 MEMORY_SECONDS = 600.0
 TILE = 14  # head heights: larger regions are cut up, so that the budget is shared fairly
 # Pixels at HOG's own scale, in one search.
-BUDGET, BUDGET_A_PERSON, EXPLORING_BUDGET = 24_000, 2_000, 5_000
+BUDGET, BUDGET_A_PERSON, EXPLORING_BUDGET = 20_000, 2_000, 3_500
 THRESHOLD = -0.85
 
 Region = tuple[float, float, float, float, float]  # a box of head centres, and their size
@@ -87,7 +87,9 @@ class Search:
             )
             yield self._random.choice(list(tiles))
 
-    def candidates(self, image: np.ndarray, blobs: np.ndarray, known: np.ndarray) -> np.ndarray:
+    def candidates(
+        self, image: np.ndarray, blobs: np.ndarray, known: np.ndarray, effort: float
+    ) -> np.ndarray:
         """Rows (x, y, size, score), best first."""
         found = [np.empty((0, 4))]
         bodies = boxes_around(known, STRIDING_BOX)
@@ -97,14 +99,14 @@ class Search:
         if len(blobs):
             likely = list(self._likely(blobs))
             self._random.shuffle(likely)
-            unspent = float(BUDGET + BUDGET_A_PERSON * len(known))
+            unspent = effort * (BUDGET + BUDGET_A_PERSON * len(known))
             for regions in (likely, self._exploring(blobs)):
                 for region in regions:
                     if unspent <= 0:
                         break
                     unspent -= _cost(region)
                     found.append(self._scan(image, *region))
-                unspent = EXPLORING_BUDGET + max(unspent, 0) / 8
+                unspent = effort * EXPLORING_BUDGET + max(unspent, 0) / 8
         heads = np.vstack(found)
         return heads[np.argsort(-heads[:, 3], kind="stable")]
 

@@ -12,7 +12,7 @@ STIR = 0.015  # the least movement of a head, in head heights, that is a sign of
 STIR_SECONDS = 0.3  # between checks for that
 STIRS = 3
 EVIDENCE = 1.0  # what confirms a track: the sum of its detections' chances above DOUBT
-DOUBT = 0.55
+DOUBT = 0.5
 COLOUR_SECONDS = 1.0
 HEALTH_SECONDS = 0.4
 
@@ -42,7 +42,7 @@ class Track:
 
     @property
     def convincing(self) -> bool:
-        return self._evidence >= EVIDENCE and self.health > 0.65
+        return self._evidence >= EVIDENCE and self.health > DOUBT + 0.1
 
     @property
     def lively(self) -> bool:
@@ -52,7 +52,7 @@ class Track:
     def see(self, head: np.ndarray, chance: float, colours: np.ndarray, seconds: float) -> None:
         x, y, size = head.tolist()
         gap = seconds - self.seen
-        self.motion.correct(x, y, size, seconds)
+        self.motion.correct(x, y, size, seconds, trust=chance**2)
         self.head = (x, y, self.motion.size)
         self.sightings, self.misses = self.sightings + 1, 0
         self.chance = chance

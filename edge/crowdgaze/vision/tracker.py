@@ -6,7 +6,7 @@ import numpy as np
 
 from crowdgaze.vision import appearance
 from crowdgaze.vision.detector import Detections
-from crowdgaze.vision.geometry import BODY_BOX, TRUNK_BOX, boxes_around, on_nearer_body, separation, within
+from crowdgaze.vision.geometry import BODY_BOX, TRUNK_BOX, boxes_around, out_of_place, separation, within
 from crowdgaze.vision.track import Track
 
 COAST_SECONDS = 0.5  # for which a missed track still claims detections
@@ -49,8 +49,13 @@ class Tracker:
     def expected(self, seconds: float, lost_too: bool) -> np.ndarray:
         """Where to look for the heads that are being followed, as rows (x, y, size)."""
         heads = [track.motion.expected(seconds)[:3] for track in self.active]
-        if lost_too:  # someone who stood still may be no part of the foreground
-            heads += [track.head for track in self._lost if track.resident and not track.walked]
+        if lost_too:
+            heads += [track.head for track in self._lost if track.motion.speed < 1.5]
+            heads += [
+                t.motion.expected(seconds)[:3]
+                for t in self._lost
+                if t.motion.speed >= 1.5 and seconds - t.seen < 3
+            ]
         return np.array(heads).reshape(-1, 3)
 
     def bodies(self) -> np.ndarray:
@@ -115,15 +120,15 @@ class Tracker:
         resident = found.foreground[column] < 0.5
         if chance < (RESIDENT_CHANCE if found.foreground[column] < LEAST_FOREGROUND else BIRTH_CHANCE):
             return
-        if len(self.active) < MOST_TRACKS and not on_nearer_body(head[None], found.heads[found.chance > 0.5]):
+        if len(self.active) < MOST_TRACKS and not out_of_place(head[None], found.heads[found.chance > 0.5]):
             self.active.append(Track(head, chance, colours, seconds, resident))
 
     def _carried(self, track: Track) -> bool:
-        """A "head" on someone's chest is more often a bag than a second person, so it must be beyond doubt."""
+        """A head on someone's chest is more often a bag than a person, so it must be beyond doubt."""
         others = last_heads([other for other in self.active if other is not track and other.convincing])
-        return (
-            track.health < BEYOND_DOUBT and within(last_heads([track]), boxes_around(others, TRUNK_BOX)).any()
-        )
+        head = last_heads([track])
+        on_chest = within(head, boxes_around(others, TRUNK_BOX)).any()
+        return bool(out_of_place(head, others)[0] or (on_chest and track.health < BEYOND_DOUBT))
 
     def _admit(self, track: Track) -> None:
         """Gives a convincing track its number: a lost track's, if it is that person again."""
