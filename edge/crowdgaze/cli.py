@@ -38,14 +38,14 @@ class OneLineParser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     # numpy's BLAS would otherwise keep a thread and its buffers for every core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # OpenCV and FFmpeg print whole URLs, passwords included. Every failure is reported by its caller.
-    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     return run_program("crowdgaze", lambda: _dispatch(list(sys.argv[1:] if argv is None else argv)))
 
 
 def run_program(name: str, work: Callable[[], int]) -> int:
     """Gives the exit status, with any fault in the input or the set-up told in one line."""
+    # OpenCV and FFmpeg print whole URLs, passwords included. Every failure is reported by its caller.
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     logging.basicConfig(format="%(message)s")

@@ -1,7 +1,5 @@
 """What videos and streams share: OpenCV's FFmpeg reader."""
 
-import os
-
 import cv2
 
 TIMEOUT_MS = 4000
@@ -18,5 +16,10 @@ def open_capture(address: str, *, live: bool) -> cv2.VideoCapture:
             cv2.CAP_PROP_READ_TIMEOUT_MSEC,
             TIMEOUT_MS,
         ]
-    # As text, a file name that is not UTF-8 crashes OpenCV.
-    return cv2.VideoCapture(os.fsencode(address), cv2.CAP_FFMPEG, options)  # type: ignore[call-overload]
+    if address.isprintable():
+        return cv2.VideoCapture(address, cv2.CAP_FFMPEG, options)
+    if live:
+        return cv2.VideoCapture()
+    # A file name that is not UTF-8 crashes OpenCV.
+    with open(address, "rb") as file:
+        return cv2.VideoCapture(f"/dev/fd/{file.fileno()}", cv2.CAP_FFMPEG, options)
