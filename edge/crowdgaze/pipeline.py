@@ -11,7 +11,7 @@ import numpy as np
 from crowdgaze.crops import head_crops
 from crowdgaze.direction.model import DirectionModel
 from crowdgaze.heads import Frame, Sighting
-from crowdgaze.vision.detector import WEIGHTS, Detector, distinct
+from crowdgaze.vision.detector import SEARCH_SECONDS, WEIGHTS, Detector, distinct
 from crowdgaze.vision.foreground import Foreground
 from crowdgaze.vision.hindsight import LONGEST_GAP, Hindsight, Moment
 from crowdgaze.vision.masks import Masks
@@ -30,7 +30,7 @@ class Pipeline:
         self._tracker = Tracker()
         self._hindsight = Hindsight(model.decode)
         self._shape: tuple[int, ...] = ()
-        self._seconds = self._lap_began = 0.0
+        self._searched = self._lap_began = 0.0
 
     def process(self, frame: Frame) -> list[Sighting]:
         image, seconds = frame.image, frame.seconds
@@ -38,18 +38,21 @@ class Pipeline:
         ready = []
         if image.shape != self._shape:
             ready = self.flush()
-            self._shape, self._seconds = image.shape, seconds
+            self._shape, self._searched = image.shape, -np.inf
             self._foreground, self._detector = Foreground(image), Detector(self._weights, height)
-        elapsed, self._seconds = seconds - self._seconds, seconds
+        elapsed = seconds - self._searched
         self._lap_began = time.thread_time()
 
-        self._foreground.update(image, elapsed, self._tracker.bodies())
+        searching = elapsed >= SEARCH_SECONDS
+        if searching:
+            self._foreground.update(image, elapsed, self._tracker.bodies())
+        elif self._tracker.active:
+            self._foreground.compare(image)
         self._lap("foreground")
-        searching = self._detector.search_due(seconds)
         found = self._detector.follow(image, self._tracker.expected(seconds, lost_too=searching))
         self._lap("verify")
         if searching:
-            guesses = self._detector.propose(image, seconds, self._foreground, found)
+            guesses = self._detector.propose(image, elapsed, self._foreground, found)
             self._lap("hog")
             found = np.vstack(
                 [found, self._detector.confirm(image, self._masks.clear(guesses, width, height))]
@@ -57,7 +60,9 @@ class Pipeline:
         detections = distinct(self._masks.clear(found, width, height), self._foreground, width, height)
         self._lap("verify")
         self._tracker.update(image, seconds, detections)
-        self._detector.search.remember(detections.heads[detections.chance > 0.8], elapsed)
+        if searching:
+            self._detector.search.remember(detections.heads[detections.chance > 0.8], min(elapsed, 1))
+            self._searched = seconds
         self._lap("track")
         moment = self._read_directions(frame)
         self._lap("direction")

@@ -25,6 +25,11 @@ def unlikeness(these: np.ndarray, those: np.ndarray) -> np.ndarray:
     return abs(these[:, None] - those).mean(axis=2)
 
 
+def unlikeness_in_part(this: np.ndarray, that: np.ndarray) -> float:
+    """The same for two views that something still partly hides: the two worst stripes are left out."""
+    return 1.1 * float(np.sort(abs(this - that).reshape(STRIPES, 3).mean(axis=1))[:-2].mean())
+
+
 def portrait(image: np.ndarray, x: float, y: float, size: float) -> np.ndarray:
     """The fine detail around a head, which light and shadow change little."""
     grey = cv2.cvtColor(

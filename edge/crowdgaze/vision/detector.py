@@ -9,22 +9,26 @@ from crowdgaze.vision.foreground import Foreground
 from crowdgaze.vision.geometry import (
     ABOVE_BOX,
     BUST_BOX,
+    CHEST_BOX,
     HEAD_BOX,
     best_apart,
     boxes_around,
     out_of_place,
     separation,
+    within,
 )
 from crowdgaze.vision.hog import HogModel
 from crowdgaze.vision.search import Search
 from crowdgaze.vision.verifier import Verifier
 
 WEIGHTS = Path(__file__).parents[1] / "assets" / "detector"
-SEARCH_SECONDS = 0.23  # between searches: tracks follow their own heads meanwhile
+SEARCH_SECONDS = 0.27  # between searches: tracks follow their own heads meanwhile
 MOST_EFFORT = 2.0
 CANDIDATES = 10
 SMALLEST_HEAD = 5.5
 LEAST_CHANCE = 0.15
+SURE = 0.85
+BAG_ODDS, MISPLACED_ODDS = 4, 20  # against a head that is on a chest, or that perspective rules out
 SAME_HEAD = 0.6  # head heights
 
 
@@ -39,22 +43,17 @@ class Detector:
     def __init__(self, weights: Path, height: int) -> None:
         self._verifier = Verifier(weights / "verifier.onnx")
         self.search = Search(HogModel.load(weights / "hog.npy"), height)
-        self._searched = -np.inf
-
-    def search_due(self, seconds: float) -> bool:
-        return seconds - self._searched >= SEARCH_SECONDS
 
     def follow(self, image: np.ndarray, expected: np.ndarray) -> np.ndarray:
         """Rows (x, y, size, chance) for the heads at or near the expected ones."""
         return self._verify(image, expected, retry_above=0.01)
 
     def propose(
-        self, image: np.ndarray, seconds: float, foreground: Foreground, known: np.ndarray
+        self, image: np.ndarray, elapsed: float, foreground: Foreground, known: np.ndarray
     ) -> np.ndarray:
         """HOG's best guesses at heads in the foreground, other than the `known`."""
         # A slow camera's searches are further apart, so each can afford more, and has more to find.
-        effort = min((seconds - self._searched) / SEARCH_SECONDS, MOST_EFFORT)
-        self._searched = seconds
+        effort = min(elapsed / SEARCH_SECONDS, MOST_EFFORT)
         known = known[known[:, 3] > 0.5]
         guesses = self.search.candidates(image, foreground.blobs(), known, effort)
         if not len(guesses):
@@ -62,8 +61,8 @@ class Detector:
         above, head, bust = (
             foreground.share(boxes_around(guesses, box)) for box in (ABOVE_BOX, HEAD_BOX, BUST_BOX)
         )
-        guesses[:, 3] += 0.5 * np.minimum(head, 0.6) - 0.4 * above  # most heads top their blob
-        guesses = guesses[(bust > 0.02) & ~out_of_place(guesses, known)]
+        guesses[:, 3] += 0.5 * np.minimum(head, 0.6) - 0.2 * above  # most heads top their blob
+        guesses = guesses[(bust > 0.02) & ~out_of_place(guesses, known[known[:, 3] > SURE])]
         guesses = guesses[(separation(guesses, known) > 0.75).all(axis=1)]
         most = int(effort * (CANDIDATES + len(known)))
         guesses = guesses[np.argsort(-guesses[:, 3], kind="stable")[: 5 * most]]
@@ -77,9 +76,8 @@ class Detector:
         found = self._verifier.check(image, guesses)
         if len(found):
             # The network is surest of a head that is well framed, so a large correction is checked again.
-            again = (abs(found[:, :3] - guesses).max(axis=1) > 0.2 * guesses[:, 2]) & (
-                found[:, 3] > retry_above
-            )
+            moved = abs(found[:, :3] - guesses).max(axis=1) / guesses[:, 2]
+            again = (moved > np.where(found[:, 3] > 0.9, 0.3, 0.2)) & (found[:, 3] > retry_above)
             found[again] = self._verifier.check(image, found[again, :3])
         return found
 
@@ -91,5 +89,11 @@ def distinct(found: np.ndarray, foreground: Foreground, width: int, height: int)
     found = found[(chance > LEAST_CHANCE) & (size > SMALLEST_HEAD) & in_frame]
     found = found[np.argsort(-found[:, 3], kind="stable")]
     found = best_apart(found, separation(found, found) < SAME_HEAD, len(found))
+    # A head on the chest of a surer one is more often a bag than a second person.
+    carried = np.tril(within(found, boxes_around(found, CHEST_BOX)), -1).any(axis=1)
+    odds = np.where(
+        out_of_place(found, found[found[:, 3] > SURE]), MISPLACED_ODDS, 1 + (BAG_ODDS - 1) * carried
+    )
+    found[:, 3] /= found[:, 3] + odds * (1 - found[:, 3])
     head, bust = (foreground.share(boxes_around(found, box)) for box in (HEAD_BOX, BUST_BOX))
     return Detections(found[:, :3], found[:, 3], np.minimum(2 * head, (head + bust) / 2))

@@ -8,6 +8,7 @@ import numpy as np
 LEARNING_RATE = 8.0  # grey levels a second by which the background moves towards the picture
 UPHEAVAL = 0.6  # the share of changed pixels that means new lighting or a moved camera
 NOISE_SECONDS = 8.0
+_OUTWARDS = np.array([0.25, 0.25, 0.75, 0.75])
 _JOIN = np.ones((5, 3), np.uint8)
 
 
@@ -20,8 +21,10 @@ class Foreground:
         factor = max(min(4, longest // 160), math.ceil(longest / 320))
         self._size = max(width // factor, 1), max(height // factor, 1)
         self._scale = np.array([self._size[0] / width, self._size[1] / height] * 2)
+        self._limits = np.array(self._size * 2)
         self._background = self._reduce(first)
         self._noise = np.zeros(self._size[::-1], np.float32)
+        self._threshold = np.zeros_like(self._noise)
         self._mask = np.zeros(self._size[::-1], np.uint8)
         self._sums = cv2.integral(self._mask)
 
@@ -31,28 +34,36 @@ class Foreground:
         return cv2.resize(doubled, self._size, interpolation=cv2.INTER_AREA).astype(np.float32)
 
     def _cells(self, boxes: np.ndarray) -> np.ndarray:
-        return np.clip(boxes * self._scale + (0.25, 0.25, 0.75, 0.75), 0, self._size * 2).astype(int)
+        cells = (boxes * self._scale + _OUTWARDS).astype(int)
+        return np.minimum(np.maximum(cells, 0), self._limits)
 
     def update(self, image: np.ndarray, elapsed: float, people: np.ndarray) -> None:
-        """`people` are boxes whose background must not be learned."""
+        """Compares, and learns from, a frame. `people` are boxes whose background must not be learned."""
         picture = self._reduce(image)
         learning = np.ones_like(self._mask)
         for left, top, right, bottom in self._cells(people).tolist():
             learning[top:bottom, left:right] = 0
         brightness = self._follow_exposure(picture, learning)
-        change = picture - self._background
-        blue, green, red = cv2.split(np.abs(change))
-        distance = np.maximum(np.maximum(blue, green), red)
-        threshold = np.maximum(3.5 * self._noise, min(max(0.08 * brightness, 4), 9))
-        self._mask = (distance > threshold).view(np.uint8)
-        self._sums = cv2.integral(self._mask)
+        self._threshold = np.maximum(3.5 * self._noise, min(max(0.08 * brightness, 4), 9))
+        distance = self._compare(picture)
 
         upheaval = cv2.mean(self._mask, learning)[0] > UPHEAVAL
         step = LEARNING_RATE * min(elapsed, 1) * (10 if upheaval else 1)
-        cv2.accumulate(change.clip(-step, step), self._background, learning)
+        cv2.accumulate((picture - self._background).clip(-step, step), self._background, learning)
         # Capping what is learned keeps passers-by from dulling a busy spot, while leaves still do.
         quiet = np.minimum(distance, 2 * self._noise + 2)
         cv2.accumulateWeighted(quiet, self._noise, min(elapsed / NOISE_SECONDS, 1), learning)
+
+    def compare(self, image: np.ndarray) -> None:
+        """The cheaper half of `update`, for the frames between."""
+        self._compare(self._reduce(image))
+
+    def _compare(self, picture: np.ndarray) -> np.ndarray:
+        blue, green, red = cv2.split(cv2.absdiff(picture, self._background))
+        distance = cv2.max(cv2.max(blue, green), red)
+        self._mask = (distance > self._threshold).view(np.uint8)
+        self._sums = cv2.integral(self._mask)
+        return distance
 
     def _follow_exposure(self, picture: np.ndarray, learning: np.ndarray) -> float:
         """Scales the background to the picture's light, and returns its brightness."""

@@ -6,14 +6,14 @@ import numpy as np
 HEAD_BOX = (-0.4, -0.5, 0.4, 0.5)
 ABOVE_BOX = (-0.5, -1.5, 0.5, -0.8)
 BUST_BOX = (-0.8, -0.5, 0.8, 2.5)
-TRUNK_BOX = (-1.0, 0.6, 1.0, 6.5)
+CHEST_BOX = (-1.0, 0.6, 1.0, 4.0)
 REACH_BOX = (-1.7, 0.8, 1.7, 7.0)
 STRIDING_BOX = (-2.2, -1.1, 2.2, 8.0)
 BODY_BOX = (-1.3, -0.8, 1.3, 6.8)
 
 
 def boxes_around(heads: np.ndarray, extent: tuple[float, float, float, float]) -> np.ndarray:
-    return heads[:, [0, 1, 0, 1]] + heads[:, 2:3] * extent
+    return heads.take((0, 1, 0, 1), axis=1) + heads[:, 2:3] * extent
 
 
 def within(heads: np.ndarray, boxes: np.ndarray) -> np.ndarray:
@@ -36,7 +36,7 @@ def out_of_place(heads: np.ndarray, others: np.ndarray) -> np.ndarray:
     larger = others[:, 2] / heads[:, 2:3]
     below_waist = heads[:, 1:2] > others[:, 1] + 4 * others[:, 2]
     on_body = within(heads, boxes_around(others, REACH_BOX))
-    return ((on_body & (larger > 1.35)) | (below_waist & (larger > 2.2))).any(axis=1)
+    return ((on_body & (larger > 1.5)) | (below_waist & (larger > 2.2))).any(axis=1)
 
 
 def best_apart(heads: np.ndarray, clash: np.ndarray, most: int) -> np.ndarray:

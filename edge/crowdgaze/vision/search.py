@@ -34,6 +34,14 @@ def _tiles(left: float, top: float, right: float, bottom: float, size: float) ->
             yield x, y, x + width, y + height, size
 
 
+def _tops(blobs: np.ndarray) -> np.ndarray:
+    """A blob in the shape of one person has a head at its top, even where HOG sees no outline."""
+    width, height = (blobs[:, 2:] - blobs[:, :2]).T
+    size = height / 7
+    heads = np.column_stack([blobs[:, 0] + width / 2, blobs[:, 1] + size / 2, size, np.ones(len(blobs))])
+    return heads[(height > 1.5 * width) & (height < 6 * width) & (size > 5.5)]
+
+
 class Search:
     """What it remembers of sizes only steers the effort, so it cannot feed on its own mistakes."""
 
@@ -97,6 +105,7 @@ class Search:
         # A blob that one known person accounts for may still hide a second, so it gets a look now and then.
         blobs = blobs[np.array([not done or self._random.random() < 0.2 for done in explained], bool)]
         if len(blobs):
+            found.append(_tops(blobs))
             likely = list(self._likely(blobs))
             self._random.shuffle(likely)
             unspent = effort * (BUDGET + BUDGET_A_PERSON * len(known))

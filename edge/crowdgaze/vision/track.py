@@ -7,12 +7,12 @@ import numpy as np
 from crowdgaze.vision import appearance
 from crowdgaze.vision.motion import Motion
 
-WALKED = 0.8  # head heights from where it was first seen
+WALKED = 0.6  # head heights from where it was first seen
 STIR = 0.015  # the least movement of a head, in head heights, that is a sign of life
 STIR_SECONDS = 0.3  # between checks for that
 STIRS = 3
 EVIDENCE = 1.0  # what confirms a track: the sum of its detections' chances above DOUBT
-DOUBT = 0.5
+DOUBT = 0.55
 COLOUR_SECONDS = 1.0
 HEALTH_SECONDS = 0.4
 
@@ -45,6 +45,10 @@ class Track:
         return self._evidence >= EVIDENCE and self.health > DOUBT + 0.1
 
     @property
+    def walking(self) -> bool:
+        return self.walked and self.motion.speed > 1
+
+    @property
     def lively(self) -> bool:
         """Posters and mannequins never are."""
         return self.walked or self._stirs >= STIRS
@@ -68,7 +72,7 @@ class Track:
             self.walked = True
 
     def watch_for_life(self, image: np.ndarray, seconds: float, in_the_clear: bool) -> None:
-        if self.walked and self.motion.speed > 1:
+        if self.walking:
             self.alive_at, self._portrait = seconds, None
         elif not in_the_clear:
             self._portrait = None

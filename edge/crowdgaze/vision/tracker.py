@@ -6,15 +6,22 @@ import numpy as np
 
 from crowdgaze.vision import appearance
 from crowdgaze.vision.detector import Detections
-from crowdgaze.vision.geometry import BODY_BOX, TRUNK_BOX, boxes_around, out_of_place, separation, within
+from crowdgaze.vision.geometry import (
+    BODY_BOX,
+    STRIDING_BOX,
+    boxes_around,
+    separation,
+    within,
+)
 from crowdgaze.vision.track import Track
 
 COAST_SECONDS = 0.5  # for which a missed track still claims detections
 LOST_SECONDS = 8.0  # for which a new track may turn out to be an old one
+LEAVING_SECONDS = 0.8  # someone lost this near the edge has left
 TRIAL_SECONDS = 6.0  # for which a head may show no life before it is given up
 STILL_SECONDS = 600.0  # the same, for someone known to be alive
 BIRTH_CHANCE, RESIDENT_CHANCE = 0.5, 0.8
-LEAST_HEALTH, BEYOND_DOUBT = 0.35, 0.93
+LEAST_HEALTH = 0.35
 LEAST_FOREGROUND = 0.15
 COLOUR_SPREAD = 0.03  # the usual unlikeness between two views of one person
 MATCH_LIMIT = 9.0
@@ -73,15 +80,17 @@ class Tracker:
             else:
                 track.see(found.heads[column], float(found.chance[column]), colours[column], seconds)
         if pairs:
+            # Someone who walks past a poster must not lend it life.
+            passing = np.array([track.walking for track in self.active])
             heads = last_heads(self.active)
-            crowded = within(heads, boxes_around(heads, (-1.8, -1.3, 1.8, 6.8))).sum(axis=1) > 1
+            crowded = within(heads, boxes_around(heads[passing], STRIDING_BOX)).any(axis=1)
             for row, column in pairs.items():
                 self.active[row].watch_for_life(
                     image, seconds, found.chance[column] > 0.5 and not crowded[row]
                 )
         self._retire(seconds, *image.shape[1::-1])
         for track in self.active:
-            if not track.number and not track.misses and track.convincing and not self._carried(track):
+            if not track.number and not track.misses and track.convincing:
                 self._admit(track)
         for column in sorted(set(range(len(colours))) - set(pairs.values())):
             self._begin(found, column, colours[column], seconds)
@@ -109,7 +118,7 @@ class Tracker:
             if track.health > LEAST_HEALTH and (track.misses < 2 or seconds - track.seen <= coast):
                 staying.append(track)
             elif track.number:
-                x, y = track.motion.expected(track.seen + COAST_SECONDS)[:2]
+                x, y = track.motion.expected(track.seen + LEAVING_SECONDS)[:2]
                 if 0 < x < width and 0 < y < height:  # otherwise they have left
                     self._lost.append(track)
         self.active = staying
@@ -120,15 +129,8 @@ class Tracker:
         resident = found.foreground[column] < 0.5
         if chance < (RESIDENT_CHANCE if found.foreground[column] < LEAST_FOREGROUND else BIRTH_CHANCE):
             return
-        if len(self.active) < MOST_TRACKS and not out_of_place(head[None], found.heads[found.chance > 0.5]):
+        if len(self.active) < MOST_TRACKS:
             self.active.append(Track(head, chance, colours, seconds, resident))
-
-    def _carried(self, track: Track) -> bool:
-        """A head on someone's chest is more often a bag than a person, so it must be beyond doubt."""
-        others = last_heads([other for other in self.active if other is not track and other.convincing])
-        head = last_heads([track])
-        on_chest = within(head, boxes_around(others, TRUNK_BOX)).any()
-        return bool(out_of_place(head, others)[0] or (on_chest and track.health < BEYOND_DOUBT))
 
     def _admit(self, track: Track) -> None:
         """Gives a convincing track its number: a lost track's, if it is that person again."""
@@ -157,5 +159,5 @@ def _reunion_cost(old: Track, new: Track) -> float:
         (walked_on / spread) ** 2 / 2 + min((swerve / (3 + gap)) ** 2 / 2, 2.5),
         (stopped / min(spread, 3.5)) ** 2 / 2 + min(old.motion.speed / 2, 2),
     )
-    unlike = float(abs(old.colours - new.colours).mean())
+    unlike = appearance.unlikeness_in_part(old.colours, new.colours)
     return place + math.log(spread) + (math.log(new.head[2] / size) / 0.2) ** 2 / 2 + unlike / COLOUR_SPREAD
