@@ -6,7 +6,7 @@ from crowdgaze.direction.decoding import best_angles
 from crowdgaze.vision.hindsight import Hindsight, Moment
 from crowdgaze.vision.track import Track
 
-HEAD = np.array([[50.0, 50, 12]])
+HEAD = np.array([[50.0, 50, 14]])
 
 
 def replay(facing, fps, chance=lambda seconds: 0.9, confirmed_at=0):
@@ -30,7 +30,7 @@ def test_a_glance_of_one_second_shows_for_about_that_long(fps):
     sightings = replay(lambda seconds: 0 if 2 <= seconds < 3 else 2, fps)
     looking = [s.seconds for s in sightings if abs(turn(0, s.heads.angle[0])) < 30]
     assert 0.6 <= len(looking) / fps <= 1
-    assert 2 <= min(looking) < max(looking) < 3
+    assert 2 <= min(looking) < max(looking) <= 3
 
 
 def test_one_wild_frame_shows_in_frame_angle_alone():

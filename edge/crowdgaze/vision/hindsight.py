@@ -10,8 +10,11 @@ from crowdgaze.heads import Heads, Sighting
 from crowdgaze.vision.track import Track
 
 DELAY_SECONDS = 0.6
-# A bell curve this wide gives a one-second glance five sixths of the weight at its middle.
+# Frames are weighted by a bell curve, this wide towards the future.
 SMOOTHING_SECONDS = 0.35
+# Its width towards the past, by the head's size in pixels: single frames of the smallest heads say little.
+MEMORY_BY_SIZE = ((9, 12.5), (1.2, 0.45))
+PAST_SECONDS = 2.0
 LONGEST_GAP = 0.35  # seconds for which a head may go undetected and still be logged
 
 LEAST_CHANCE = 0.45  # of being a head, averaged over the detections around a moment
@@ -50,7 +53,7 @@ class Hindsight:
     def _release(self) -> Sighting:
         moment = self._waiting.popleft()
         self._past.append(moment)
-        while moment.seconds - self._past[0].seconds > DELAY_SECONDS + 1e-6:
+        while moment.seconds - self._past[0].seconds > PAST_SECONDS + 1e-6:
             self._past.popleft()
         tracks = [
             track
@@ -91,6 +94,16 @@ class Hindsight:
         chance = np.array([chance for other in moments for chance in other.chance] + [0.0])[rows]
         probabilities = np.vstack([*(other.probabilities for other in moments), np.zeros_like(own[:1])])[rows]
         apart = np.array([[other.seconds - moment.seconds] for other in moments])
-        weights = np.exp(-0.5 * (apart / SMOOTHING_SECONDS) ** 2) * (chance > 0)
-        total = np.einsum("mt,mtc->tc", weights * chance, probabilities)
-        return total / total.sum(axis=1, keepdims=True), (weights * chance).sum(axis=0) / weights.sum(axis=0)
+        near = np.exp(-0.5 * (apart / SMOOTHING_SECONDS) ** 2) * (chance > 0)
+        memory = np.interp([moment.heads[moment.rows[track], 2] for track in tracks], *MEMORY_BY_SIZE)
+        weights = np.where(apart < 0, np.exp(-0.5 * (apart / memory) ** 2), near) * chance
+        # Frames that disagree with the first estimate count for less, which keeps a glance's edges sharp.
+        first = _mean(weights, probabilities)
+        weights *= np.sqrt((probabilities * first).sum(axis=2) + 0.02)
+        return _mean(weights, probabilities), (near * chance).sum(axis=0) / near.sum(axis=0)
+
+
+def _mean(weights: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """[moments, tracks] and [moments, tracks, classes] to [tracks, classes]."""
+    total = np.einsum("mt,mtc->tc", weights, probabilities)
+    return total / total.sum(axis=1, keepdims=True)
