@@ -5,6 +5,7 @@ python -m benchmarks.attention [--data ../shared/data] [--seeds N] [--tuning] [-
 
 import argparse
 import csv
+import io
 import sys
 import tempfile
 from collections import defaultdict
@@ -18,6 +19,7 @@ import numpy as np
 from benchmarks.attention_scenes import Layout, layouts, stage
 from crowdgaze.angles import turn
 from crowdgaze.attention.aim import inside
+from crowdgaze.attention.formats import write_passers
 from crowdgaze.attention.logged import log_record
 from crowdgaze.attention.record import ALL_TIME, Poses, Run, Watch
 from crowdgaze.attention.report import WHOLE_FRAME, Report, build_report
@@ -31,7 +33,7 @@ from crowdgaze.sources.recordings import VideoFile
 from crowdgaze_export.render.scenes import Scene
 
 RATES = (10, 3)
-ALLOWED = {"passers": 0.10, "watchers": 0.10, "attention seconds": 0.15}
+ALLOWED = {"passers": 0.10, "watchers": 0.10, "attention seconds": 0.15, "those without stares": 0.15}
 PETS_PASSAGES = 19
 WALK_POSES = 30  # six seconds, at five poses a second
 
@@ -57,15 +59,10 @@ def log_frames(frames: Iterable[Frame], logs: dict[int, Path], size: tuple[int, 
             writer.end_run()
 
 
-def report_on(log: Path, site: Site) -> Report:
-    with LogReader(log) as reader:
-        return build_report(log_record(reader), site)
-
-
 def measure_scene(
     layout: Layout, scene: Scene, looks: list[list[tuple[float, float]]], stem: Path
 ) -> dict[int | str, np.ndarray]:
-    """Passers, watchers and attention seconds: the truth, and the report's at each rate."""
+    """The figures of ALLOWED: the truth, and the report's at each rate."""
     in_zone, looking = np.zeros((2, len(scene.people)))
 
     def frames() -> Iterator[Frame]:
@@ -81,21 +78,26 @@ def measure_scene(
 
     logs = {rate: stem.with_name(f"{stem.name}-{rate}.db") for rate in RATES}
     log_frames(frames(), logs, scene.camera.size)
-    watchers = (in_zone >= 1) & (looking >= 0.5)
-    results: dict[int | str, np.ndarray] = {
-        "truth": np.array([(in_zone >= 1).sum(), watchers.sum(), looking[watchers].sum()])
-    }
+    results: dict[int | str, np.ndarray] = {"truth": figures(looking[in_zone >= 1])}
     for rate, log in logs.items():
-        sums = report_on(log, layout.site).total.sums(0)
-        results[rate] = np.array([sums.passers, sums.watchers, sums.attention])
+        with LogReader(log) as reader:
+            write_passers(log_record(reader), layout.site, ALL_TIME, out := io.StringIO())
+        rows = csv.DictReader(out.getvalue().splitlines())
+        results[rate] = figures(np.array([float(row["attention_seconds"]) for row in rows]))
     return results
 
 
+def figures(attention: np.ndarray) -> np.ndarray:
+    """From each passer's seconds. A minute's stare would hide errors in glances, so those are given apart."""
+    looks = attention[attention >= 0.5]
+    return np.array([len(attention), len(looks), looks.sum(), looks[looks < 20].sum()])
+
+
 def rendered(data: Path, folder: Path, seeds: int, tuning: bool) -> bool:
-    totals: dict[int | str, np.ndarray] = defaultdict(lambda: np.zeros(3))
-    print(f"{'passers, watchers, attention s':32}{'truth':>18}{'10 fps':>18}{'3 fps':>18}")
+    totals: dict[int | str, np.ndarray] = defaultdict(lambda: np.zeros(len(ALLOWED)))
+    print(f"{', '.join(ALLOWED)}\n{'':32}{'truth':>24}{'10 fps':>24}{'3 fps':>24}")
     for number, layout in enumerate(layouts(tuning) * seeds):
-        scene, looks = stage(layout, data, number + (0 if tuning else 1000), tuning)
+        scene, looks = stage(layout, data, number + (0 if tuning else 2000), tuning)
         results = measure_scene(layout, scene, looks, folder / f"scene{number}")
         print(
             f"{layout.target.name:32}" + "".join(f"{x:6.0f}" for row in results.values() for x in row),
@@ -161,7 +163,8 @@ def side_on(errors: list[np.ndarray], size: float | None) -> Report:
 def real(data: Path, folder: Path) -> bool:
     log = folder / "pets09.db"
     log_frames(video_frames(data / "pets09" / "video.avi"), {10: log}, (768, 576))
-    passers = report_on(log, Site()).total.sums(WHOLE_FRAME).passers
+    with LogReader(log) as reader:
+        passers = build_report(log_record(reader), Site()).total.sums(WHOLE_FRAME).passers
     met = verdict(
         f"pets09: {passers:.0f} passers of {PETS_PASSAGES} (within 20%)",
         abs(passers / PETS_PASSAGES - 1) <= 0.2,
