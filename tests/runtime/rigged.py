@@ -30,6 +30,7 @@ def is_set(switch):
 
 def film():
     capture = cv2.VideoCapture(str(DEMO_CLIP))
+    capture.set(cv2.CAP_PROP_POS_FRAMES, 50)  # by now the street has people in it
     for _ in range(80):
         yield capture.read()[1]
 

@@ -57,7 +57,7 @@ def test_the_tap_gives_each_frame_with_its_own_heads_and_nothing_else_listens(st
             line.split()[9] for line in Path("/proc/net", table).read_text().splitlines()[1:]
         }
     service.stop()
-    film, poses = demo_frames(80), read_poses(service.log)
+    film, poses = demo_frames(130), read_poses(service.log)
     for frame, heads in seen:
         assert any(np.array_equal(frame.image, original) for original in film)
         logged = {pose["track"]: pose["x"] for pose in poses if pose["frame"] == frame.index}
