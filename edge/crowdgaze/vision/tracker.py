@@ -159,5 +159,10 @@ def _reunion_cost(old: Track, new: Track) -> float:
         (walked_on / spread) ** 2 / 2 + min((swerve / (3 + gap)) ** 2 / 2, 2.5),
         (stopped / min(spread, 3.5)) ** 2 / 2 + min(old.motion.speed / 2, 2),
     )
-    unlike = appearance.unlikeness_in_part(old.colours, new.colours)
-    return place + math.log(spread) + (math.log(new.head[2] / size) / 0.2) ** 2 / 2 + unlike / COLOUR_SPREAD
+    # Where people go out of sight, at a door or in the distance, others come the opposite way.
+    agreement = (old.motion.vx * new.motion.vx + old.motion.vy * new.motion.vy) / size**2
+    if gap > COAST_SECONDS and agreement < -max(0.15, old.motion.speed * new.motion.speed / 2):
+        place += 4
+    # What hid someone may still cover their clothes, so after a short gap colour cannot rule them out.
+    unlike = min(appearance.unlikeness_in_part(old.colours, new.colours) / COLOUR_SPREAD, 3 + 2 * gap)
+    return place + math.log(spread) + (math.log(new.head[2] / size) / 0.2) ** 2 / 2 + unlike
