@@ -11,7 +11,7 @@ HEAD = np.array([[50.0, 50, 14]])
 
 def replay(facing, fps, chance=lambda seconds: 0.9, confirmed_at=0):
     """The sightings of four seconds of one track, whose class at each time is given by `facing`."""
-    track = Track(HEAD[0], 0.9, np.zeros(24), 0, resident=False)
+    track = Track(HEAD[0], 0.9, np.ones((8, 4)), 0, resident=False)
     hindsight, sightings = Hindsight(best_angles), []
     for index in range(4 * fps):
         seconds = index / fps

@@ -9,7 +9,7 @@ RED, BLUE = (40, 40, 200), (200, 60, 40)
 
 
 def numbers_given(people, seconds, fps):
-    """Each person is (colour, a function from time to x, or to None while hidden). Gives their track numbers."""
+    """The track numbers of people given as (colour, a function from time to x, or to None if hidden)."""
     tracker, numbers, rng = Tracker(), [set() for _ in people], np.random.default_rng(1)
     for time in np.arange(0, seconds, 1 / fps):
         image = np.full((200, 640, 3), 128, np.uint8)
@@ -17,7 +17,11 @@ def numbers_given(people, seconds, fps):
         for index, x in seen:
             image[44:130, int(x - 9) : int(x + 9)] = people[index][0]
         heads = np.array([(x + rng.normal(0, 0.5), 50, SIZE) for _, x in seen]).reshape(-1, 3)
-        tracker.update(image, time, Detections(heads, np.full(len(heads), 0.95), np.ones(len(heads))))
+        tracker.update(
+            image,
+            time,
+            Detections(heads, np.full(len(heads), 0.95), np.ones(len(heads)), np.ones((len(heads), 8))),
+        )
         for track in tracker.active:
             if track.number and not track.misses:
                 numbers[seen[abs(heads[:, 0] - track.head[0]).argmin()][0]].add(track.number)

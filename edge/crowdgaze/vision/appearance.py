@@ -7,27 +7,37 @@ from crowdgaze.crops import cut
 
 STRIPES = 8  # from the top of the head to the knees
 PORTRAIT = 16
+_EDGES = np.linspace(-0.5, 4.5, STRIPES + 1)
+_STRIPE_BOXES = np.column_stack([np.full(STRIPES, -0.4), _EDGES[:-1], np.full(STRIPES, 0.4), _EDGES[1:]])
 
 
-def colours(image: np.ndarray, heads: np.ndarray) -> np.ndarray:
-    """For each head, the brightness and tint of stripes down the middle of its body."""
-    result = np.empty((len(heads), STRIPES, 3), np.float32)
+def stripe_boxes(heads: np.ndarray) -> np.ndarray:
+    """STRIPES boxes for each head, down the middle of its body."""
+    return (heads[:, None, [0, 1, 0, 1]] + heads[:, None, 2:3] * _STRIPE_BOXES).reshape(-1, 4)
+
+
+def colours(image: np.ndarray, heads: np.ndarray, showing: np.ndarray) -> np.ndarray:
+    """[heads, STRIPES, 4]: each stripe's colour times its weight, then the weight. These can be averaged.
+
+    A stripe weighs as much as it shows: where it is no foreground, it is the counter or sign in front.
+    """
+    means = np.empty((len(heads), STRIPES, 3), np.float32)
     for row, (x, y, size) in enumerate(heads.tolist()):
         column = cut(image, x, y + 2 * size, size * 5 / (2 * STRIPES), 3, 2 * STRIPES)
-        result[row] = cv2.resize(column, (1, STRIPES), interpolation=cv2.INTER_AREA)[:, 0]
+        means[row] = cv2.resize(column, (1, STRIPES), interpolation=cv2.INTER_AREA)[:, 0]
     # Roots spread out the dark colours that most coats have. Tint outlasts a change of light.
-    roots = np.sqrt(result / 255)
+    roots = np.sqrt(means / 255)
     brightness = roots.mean(axis=2, keepdims=True)
-    return (brightness + 3 * (roots - brightness)).reshape(len(heads), STRIPES * 3)
+    weights = showing[..., None] ** 2 + 0.02
+    return np.concatenate([(brightness + 3 * (roots - brightness)) * weights, weights], axis=2)
 
 
 def unlikeness(these: np.ndarray, those: np.ndarray) -> np.ndarray:
-    return abs(these[:, None] - those).mean(axis=2)
-
-
-def unlikeness_in_part(this: np.ndarray, that: np.ndarray) -> float:
-    """The same for two views that something still partly hides: the two worst stripes are left out."""
-    return 1.1 * float(np.sort(abs(this - that).reshape(STRIPES, 3).mean(axis=1))[:-2].mean())
+    """Between each pair of `colours`, over the stripes that both have shown."""
+    these, those = these[:, None], those[None]
+    # Multiplying across takes each colour's own weight out, and puts both weights in.
+    apart = abs(these[..., :3] * those[..., 3:] - those[..., :3] * these[..., 3:]).sum(axis=(2, 3))
+    return apart / (3 * (these[..., 3] * those[..., 3]).sum(axis=2))
 
 
 def portrait(image: np.ndarray, x: float, y: float, size: float) -> np.ndarray:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from crowdgaze.vision.appearance import STRIPES, stripe_boxes
 from crowdgaze.vision.foreground import Foreground
 from crowdgaze.vision.geometry import (
     ABOVE_BOX,
@@ -37,6 +38,7 @@ class Detections:
     heads: np.ndarray  # rows (x, y, size)
     chance: np.ndarray
     foreground: np.ndarray  # the share of the head and chest that differs from the background
+    showing: np.ndarray  # the same, for each of the body's stripes
 
 
 class Detector:
@@ -96,4 +98,5 @@ def distinct(found: np.ndarray, foreground: Foreground, width: int, height: int)
     )
     found[:, 3] /= found[:, 3] + odds * (1 - found[:, 3])
     head, bust = (foreground.share(boxes_around(found, box)) for box in (HEAD_BOX, BUST_BOX))
-    return Detections(found[:, :3], found[:, 3], np.minimum(2 * head, (head + bust) / 2))
+    showing = foreground.share(stripe_boxes(found)).reshape(-1, STRIPES)
+    return Detections(found[:, :3], found[:, 3], np.minimum(2 * head, (head + bust) / 2), showing)

@@ -13,6 +13,7 @@ STIR_SECONDS = 0.3  # between checks for that
 STIRS = 3
 EVIDENCE = 1.0  # what confirms a track: the sum of its detections' chances above DOUBT
 DOUBT = 0.55
+LEAST_SIZE = 6.75  # pixels: a smaller head would count as a passer, yet could never be seen to look
 COLOUR_SECONDS = 1.0
 HEALTH_SECONDS = 0.4
 
@@ -42,7 +43,7 @@ class Track:
 
     @property
     def convincing(self) -> bool:
-        return self._evidence >= EVIDENCE and self.health > DOUBT + 0.1
+        return self.head[2] >= LEAST_SIZE and self._evidence >= EVIDENCE and self.health > DOUBT + 0.1
 
     @property
     def walking(self) -> bool:

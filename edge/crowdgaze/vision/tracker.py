@@ -70,7 +70,7 @@ class Tracker:
         return boxes_around(last_heads([track for track in self.active + standing if track.number]), BODY_BOX)
 
     def update(self, image: np.ndarray, seconds: float, found: Detections) -> None:
-        colours = appearance.colours(image, found.heads)
+        colours = appearance.colours(image, found.heads, found.showing)
         pairs = (
             _pairs(self._costs(seconds, found, colours), MATCH_LIMIT) if self.active and len(colours) else {}
         )
@@ -119,7 +119,10 @@ class Tracker:
                 staying.append(track)
             elif track.number:
                 x, y = track.motion.expected(track.seen + LEAVING_SECONDS)[:2]
-                if 0 < x < width and 0 < y < height:  # otherwise they have left
+                last_x, _, size = track.head
+                if (
+                    0 < x < width and 0 < y < height and size < last_x < width - size
+                ):  # or else they have left
                     self._lost.append(track)
         self.active = staying
         self._lost = [track for track in self._lost[-MOST_TRACKS:] if seconds - track.seen < LOST_SECONDS]
@@ -164,5 +167,7 @@ def _reunion_cost(old: Track, new: Track) -> float:
     if gap > COAST_SECONDS and agreement < -max(0.15, old.motion.speed * new.motion.speed / 2):
         place += 4
     # What hid someone may still cover their clothes, so after a short gap colour cannot rule them out.
-    unlike = min(appearance.unlikeness_in_part(old.colours, new.colours) / COLOUR_SPREAD, 3 + 2 * gap)
+    unlike = min(
+        float(appearance.unlikeness(old.colours[None], new.colours[None])[0, 0]) / COLOUR_SPREAD, 3 + 2 * gap
+    )
     return place + math.log(spread) + (math.log(new.head[2] / size) / 0.2) ** 2 / 2 + unlike
