@@ -1,4 +1,4 @@
-"""Prints the table of targets. With --check, only its accuracy rows, and fails if one is below its baseline."""
+"""Prints the table of targets. --check prints its accuracy rows, and fails if one is below its baseline."""
 
 import argparse
 import json

@@ -18,8 +18,8 @@ def boxes_around(heads: np.ndarray, extent: tuple[float, float, float, float]) -
 
 def within(heads: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """Whether each head's centre (rows) lies in each box (columns)."""
-    centres = heads[:, None, :2]
-    return ((centres > boxes[:, :2]) & (centres < boxes[:, 2:])).all(axis=2)
+    x, y = heads[:, :1], heads[:, 1:2]
+    return (x > boxes[:, 0]) & (y > boxes[:, 1]) & (x < boxes[:, 2]) & (y < boxes[:, 3])
 
 
 def separation(heads: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -36,7 +36,7 @@ def out_of_place(heads: np.ndarray, others: np.ndarray) -> np.ndarray:
     larger = others[:, 2] / heads[:, 2:3]
     below_waist = heads[:, 1:2] > others[:, 1] + 4 * others[:, 2]
     on_body = within(heads, boxes_around(others, REACH_BOX))
-    return ((on_body & (larger > 1.5)) | (below_waist & (larger > 2.2))).any(axis=1)
+    return np.asarray(((on_body & (larger > 1.5)) | (below_waist & (larger > 2.2))).any(axis=1))
 
 
 def best_apart(heads: np.ndarray, clash: np.ndarray, most: int) -> np.ndarray:

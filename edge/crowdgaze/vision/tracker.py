@@ -83,10 +83,10 @@ class Tracker:
             # Someone who walks past a poster must not lend it life.
             passing = np.array([track.walking for track in self.active])
             heads = last_heads(self.active)
-            crowded = within(heads, boxes_around(heads[passing], STRIDING_BOX)).any(axis=1)
+            passed_by = within(heads, boxes_around(heads[passing], STRIDING_BOX))
             for row, column in pairs.items():
                 self.active[row].watch_for_life(
-                    image, seconds, found.chance[column] > 0.5 and not crowded[row]
+                    image, seconds, found.chance[column] > 0.5 and not passed_by[row].any()
                 )
         self._retire(seconds, *image.shape[1::-1])
         for track in self.active:

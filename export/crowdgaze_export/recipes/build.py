@@ -107,6 +107,7 @@ class Build:
             self.backdrops(people),
             assets / "model",
             examples,
+            self.scale,
             seed=7,
         )
         build_paper_model(examples, assets / PAPER_MODEL.name)

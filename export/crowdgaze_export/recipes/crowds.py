@@ -95,7 +95,7 @@ class Crowds:
         paste(image, sprite, int(rng.integers(WIDTH - 30)), int(rng.integers(HEIGHT // 2)))
 
     def _rendered(self, rng: np.random.Generator, size: float) -> Crowd:
-        count = int(rng.integers(3, 6 + 110 // size))
+        count = int(rng.integers(3, 6 + int(110 // size)))
         x, depth = rng.uniform(0, WIDTH, count), np.sort(rng.random(count))
         sizes = size * np.exp((depth - 0.5) * rng.uniform(0.1, 0.7) + rng.normal(0, 0.05, count))
         y = (
@@ -151,7 +151,9 @@ class Crowds:
             part = cv2.resize(part, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
             margin, top = int(size * rng.uniform(0.2, 0.9)), int(rng.uniform(0, HEIGHT - 5 * size))
             solid = np.pad(np.full(part.shape[:2], 255, np.uint8), margin // 2 + 1)
-            padded = cv2.blur(cv2.copyMakeBorder(part, *[margin] * 4, cv2.BORDER_REPLICATE), (5, 3))
+            padded = cv2.blur(
+                cv2.copyMakeBorder(part, margin, margin, margin, margin, cv2.BORDER_REPLICATE), (5, 3)
+            )
             padded[margin:-margin, margin:-margin] = part
             alpha = cv2.blur(cv2.resize(np.pad(solid, margin // 2), padded.shape[1::-1]), (margin, margin))
             alpha = np.maximum(alpha, np.pad(np.full(part.shape[:2], 255, np.uint8), margin))

@@ -1,7 +1,9 @@
 """Renders the demo clip, with avatars that no shipped weight has seen."""
 
-import subprocess
+from fractions import Fraction
 from pathlib import Path
+
+import av
 
 from crowdgaze_export.render.avatar import avatar_files
 from crowdgaze_export.render.scenes import Scene
@@ -29,14 +31,10 @@ def demo_scene(data: Path) -> Scene:
 
 
 def write_clip(scene: Scene, path: Path) -> None:
-    """Needs the `ffmpeg` program, since OpenCV's wheels cannot write H.264."""
-    width, height = scene.camera.size
-    source = f"-f rawvideo -pix_fmt bgr24 -s {width}x{height} -r {scene.fps} -i -"
-    encoding = "-c:v libx264 -crf 20 -pix_fmt yuv420p -threads 1 -bitexact -movflags +faststart"
-    command = ["ffmpeg", "-v", "error", "-y", *source.split(), *encoding.split(), str(path)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE) as encoder:
-        assert encoder.stdin is not None
+    with av.open(str(path), "w") as container:
+        rate = Fraction(scene.fps).limit_denominator(1001)
+        stream = container.add_stream("h264", rate, options={"crf": "20", "threads": "1"})
+        stream.width, stream.height = scene.camera.size
         for frame, _ in scene.film():
-            encoder.stdin.write(frame.image.tobytes())
-    if encoder.returncode:
-        raise subprocess.CalledProcessError(encoder.returncode, command)
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame.image, format="bgr24")))
+        container.mux(stream.encode())

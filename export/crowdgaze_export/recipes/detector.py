@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from crowdgaze.crops import cut
 from crowdgaze.vision import hog
+from crowdgaze.vision.geometry import within
 from crowdgaze.vision.verifier import Verifier, windows
 from crowdgaze_export.recipes.crowds import Crowd, Crowds
 from crowdgaze_export.recipes.fitting import fit
@@ -28,9 +29,9 @@ def judge(crowd: Crowd, boxes: np.ndarray) -> np.ndarray:
     misfit = np.maximum(np.linalg.norm(offsets, axis=2) / 0.55, abs(ratios) / 0.42)
     rows, nearest = np.arange(len(boxes)), (misfit + 0.3 * (heads[:, 3] < 0.55)).argmin(axis=1)
     misfit, shows = misfit[rows, nearest], heads[nearest, 3]
-    inside = (boxes[:, None, :2] > crowd.unknown[:, :2]) & (boxes[:, None, :2] < crowd.unknown[:, 2:])
+    inside = within(boxes, crowd.unknown).any(axis=1)
     on_known_head = np.linalg.norm(offsets[rows, nearest], axis=1) * boxes[:, 2] < 1.1 * heads[nearest, 2]
-    doubtful = (inside.all(axis=2).any(axis=1) & ~on_known_head) | ((misfit < 1.5) & (shows > 0.2))
+    doubtful = (inside & ~on_known_head) | ((misfit < 1.5) & (shows > 0.2))
     verdict = np.where(doubtful, UNKNOWN, NOT_HEAD)
     verdict[(misfit < 1.5) & (shows >= 0.55)] = NEAR_MISS
     verdict[(misfit < 1) & (shows >= 0.55)] = HEAD
@@ -42,7 +43,7 @@ def _around_heads(rng: np.random.Generator, crowd: Crowd, each: int, shift: floa
     within = (
         (x > 0) & (y > 0) & (x < crowd.image.shape[1]) & (y < crowd.image.shape[0]) & (size > 6) & (size < 40)
     )
-    boxes = np.repeat(crowd.heads[within, :3], each, axis=0)
+    boxes = np.repeat(crowd.heads[usable, :3], each, axis=0)
     boxes[:, :2] += rng.normal(0, shift, (len(boxes), 2)) * boxes[:, 2:]
     boxes[:, 2] *= np.exp(rng.normal(0, zoom, len(boxes)))
     return boxes

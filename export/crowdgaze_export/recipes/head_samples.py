@@ -53,7 +53,7 @@ def sprite_patch(
             patch,
             sprites[rng.integers(len(sprites))],
             rng.choice([-1, 1]) * rng.integers(16, 30),
-            -rng.integers(20),
+            -int(rng.integers(20)),
         )
     paste(patch, sprites[index], 0, 0)
     return patch

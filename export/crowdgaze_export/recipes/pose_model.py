@@ -30,19 +30,21 @@ def build_pose_model(
     backdrops: list[np.ndarray],
     folder: Path,
     examples_file: Path,
+    scale: float,
     seed: int,
 ) -> None:
     rng = np.random.default_rng(seed)
-    drawn = rng.choice(len(rendered["angles"]), RENDERED)
+    counts = [max(round(count * scale), 400) for count in (RENDERED, REAL, CALIBRATING)]
+    drawn = rng.choice(len(rendered["angles"]), counts[0])
     crops = [seen_crop(rng, sprite_patch(rng, rendered["sprites"], index, backdrops)) for index in drawn]
     avatars = np.unique(rendered["avatars"], return_inverse=True)[1]
-    photographed = _real_examples(rng, real, REAL)
-    order = rng.permutation(RENDERED + REAL)
+    photographed = _real_examples(rng, real, counts[1])
+    order = rng.permutation(counts[0] + counts[1])
     columns = (
         np.concatenate([crops, photographed.crops])[order],
         np.concatenate([rendered["angles"][drawn], photographed.angles])[order],
         np.concatenate([avatars[drawn], photographed.groups + avatars.max() + 1])[order],
     )
     examples = Examples(*columns)
-    save_model(train(examples, embedding, _real_examples(rng, unseen, CALIBRATING)), examples, folder)
+    save_model(train(examples, embedding, _real_examples(rng, unseen, counts[2])), examples, folder)
     save_examples(Examples(*(column[:SHIPPED] for column in columns)), examples_file)
