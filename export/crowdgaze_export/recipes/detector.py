@@ -40,7 +40,7 @@ def judge(crowd: Crowd, boxes: np.ndarray) -> np.ndarray:
 
 def _around_heads(rng: np.random.Generator, crowd: Crowd, each: int, shift: float, zoom: float) -> np.ndarray:
     x, y, size, _ = crowd.heads.T
-    within = (
+    usable = (
         (x > 0) & (y > 0) & (x < crowd.image.shape[1]) & (y < crowd.image.shape[0]) & (size > 6) & (size < 40)
     )
     boxes = np.repeat(crowd.heads[usable, :3], each, axis=0)
