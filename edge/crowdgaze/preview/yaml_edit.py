@@ -18,13 +18,10 @@ from crowdgaze.config import StrictLoader
 class _Loader(yaml.SafeLoader):
     def compose_node(self, parent: Node | None, index: Any) -> Node:
         """An alias stands where it is written, not where its anchor is."""
+        is_alias = self.check_event(yaml.AliasEvent)
         event: Any = self.peek_event()
         node = super().compose_node(parent, index)
-        return (
-            ScalarNode("", "", event.start_mark, event.end_mark)
-            if isinstance(event, yaml.AliasEvent)
-            else node
-        )
+        return ScalarNode("", "", event.start_mark, event.end_mark) if is_alias else node
 
 
 def edited(text: str, old: dict[str, Any], new: dict[str, Any], *, whole: bool = False) -> str:
