@@ -11,6 +11,7 @@ from crowdgaze.vision.hog import HogModel
 WINDOW_WIDTH, WINDOW_HEIGHT, PERSON_HEIGHT = 64, 128, 100
 SHORTEST_PERSON = 45
 HEADS_TALL = 7
+_MEMORY_SECONDS = 60
 _STRIDE = 8
 _SCALE_STEP = 1.12
 _PEDESTRIAN_THRESHOLD = 0.0
@@ -23,14 +24,15 @@ _SPECK = np.ones((2, 2), np.uint8)
 class Background:
     def __init__(self) -> None:
         self._mixtures = cv2.createBackgroundSubtractorMOG2()
-        self._started = False
+        self._seconds: float | None = None
 
-    def foreground(self, image: np.ndarray) -> np.ndarray:
+    def foreground(self, image: np.ndarray, seconds: float) -> np.ndarray:
         """255 where the picture has changed, shadows aside."""
-        marks = self._mixtures.apply(image)
-        if not self._started:  # with nothing to compare it with, all of the first frame is marked
-            self._started = True
-            return np.zeros_like(marks)
+        before, self._seconds = self._seconds, seconds
+        if before is None:  # with nothing to compare it with, all of the first frame would be marked
+            return np.zeros_like(self._mixtures.apply(image))
+        # OpenCV's own rate is in frames and starts high, so it swallows slow walkers.
+        marks = self._mixtures.apply(image, learningRate=min((seconds - before) / _MEMORY_SECONDS, 1))
         return cv2.morphologyEx(cv2.threshold(marks, 254, 255, cv2.THRESH_BINARY)[1], cv2.MORPH_OPEN, _SPECK)
 
 

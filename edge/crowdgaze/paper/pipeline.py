@@ -72,7 +72,7 @@ class PaperPipeline:
         if frame.image.shape != self._shape:
             self._shape, self._background = frame.image.shape, people.Background()
             self._numbering.forget()
-        heads = self._find_heads(frame.image)
+        heads = self._find_heads(frame.image, frame.seconds)
         with self._stage("direction"):
             if self._slide:
                 crops = best_placed_crops(frame.image, heads, self._model.templates)
@@ -88,13 +88,13 @@ class PaperPipeline:
         self._numbering.forget()
         return []
 
-    def _find_heads(self, source: np.ndarray) -> np.ndarray:
+    def _find_heads(self, source: np.ndarray, seconds: float) -> np.ndarray:
         height, width = source.shape[:2]
         reduction = max(max(height, width) / _LONGEST_SIDE, 1)
         with self._stage("foreground"):
             size = (max(round(width / reduction), 1), max(round(height / reduction), 1))
             image = cv2.resize(source, size, interpolation=cv2.INTER_AREA)
-            foreground = self._background.foreground(image)
+            foreground = self._background.foreground(image, seconds)
             windows = people.search_windows(foreground)
         with self._stage("pedestrian"):
             pedestrians = self._pedestrians.find(image, windows)
