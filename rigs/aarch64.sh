@@ -1,16 +1,25 @@
 #!/bin/bash
 # Runs the demo on aarch64 wheels, under qemu as a Cortex-A72 (Pi 4), with an OS release's Python and numpy.
-# Usage: sudo rigs/aarch64.sh bookworm|trixie [CPU, such as cortex-a53 for a Zero 2 W]
+# Usage: sudo rigs/aarch64.sh bookworm|trixie
 set -euo pipefail
-suite=${1:?give bookworm or trixie} cpu=${2:-cortex-a72}
+suite=${1:?give bookworm or trixie}
 . "$(dirname "$0")/common.sh"
 
 cached "$suite-arm64" mmdebstrap --quiet --variant=extract --architectures=arm64 \
     --include=python3,python3-numpy,libstdc++6 "$suite"
 libraries=$BUILT/usr/lib/aarch64-linux-gnu
+[[ -e $BUILT/lib ]] || ln -s usr/lib "$BUILT/lib"
+
+# qemu 7.2 would show onnxruntime this machine's /proc/cpuinfo, on which it crashes. Files in the root come first.
+mkdir -p "$BUILT/proc"
+for ((core = 0; core < $(nproc --all); core++)); do
+    printf '%s\t: %s\n' processor $core Features "fp asimd evtstrm crc32 cpuid" "CPU implementer" 0x41 \
+        "CPU architecture" 8 "CPU variant" 0x0 "CPU part" 0xd08 "CPU revision" 3
+    echo
+done >"$BUILT/proc/cpuinfo"
 
 emulate() {
-    qemu-aarch64-static -cpu "$cpu" -L "$BUILT" -E PYTHONPATH="$WORK/site" -E PYTHONNOUSERSITE=1 \
+    qemu-aarch64-static -cpu cortex-a72 -L "$BUILT" -E PYTHONPATH="$WORK/site" -E PYTHONNOUSERSITE=1 \
         -E LD_LIBRARY_PATH="$libraries/blas:$libraries/lapack" "$BUILT/usr/bin/python3" "$@"
 }
 

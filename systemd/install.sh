@@ -84,7 +84,7 @@ build_release() {
     run $PYTHON -m venv --system-site-packages "$release"
     # /tmp can be in RAM, which a Pi Zero cannot spare.
     TMPDIR=/var/tmp run "$release/bin/pip" install --quiet --disable-pip-version-check --no-cache-dir \
-        --prefer-binary "${pins[@]}" "$REPO" ||
+        --prefer-binary --no-warn-conflicts "${pins[@]}" "$REPO" ||
         fail "pip could not install crowdgaze: check the network, the clock and the free space"
     run cp "$REPO/systemd/crowdgaze.service" "$release"
 }

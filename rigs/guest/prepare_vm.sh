@@ -17,9 +17,9 @@ mkdir -p /srv/frames /usr/share/libcamera/pipeline/virtual
 /opt/crowdgaze/current/bin/python - $CLONE/edge/crowdgaze/assets/demo.mp4 <<'END'
 import sys, cv2
 video = cv2.VideoCapture(sys.argv[1])
-for index in range(150):
-    found, image = video.read()
-    if found:
+for index in range(80):
+    image = video.read()[1]
+    if index >= 44 and index % 3 == 0:  # few, since libcamera keeps them in the service's memory
         cv2.imwrite(f"/srv/frames/{index:04}.jpg", image)
 END
 cat >/usr/share/libcamera/pipeline/virtual/virtual.yaml <<END

@@ -5,19 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from crowdgaze import config
 from crowdgaze.service.tap import fetch_health
 from crowdgaze.sources import picamera
+from tests.runtime.conftest import no_installed_service  # noqa: F401 (an automatic fixture)
 from tests.runtime.support import wait_for
 
 FAKE_PI = Path(__file__).with_name("fake_pi")
-
-
-@pytest.fixture(autouse=True)
-def no_installed_service(monkeypatch, tmp_path):
-    monkeypatch.setattr(config, "SYSTEM_CONFIG", tmp_path / "etc" / "crowdgaze.yaml")
-    monkeypatch.delenv("CROWDGAZE_CONFIG", raising=False)
-    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture
