@@ -3,8 +3,8 @@
 python -m benchmarks.soak [--frames 1000000] [--width 160] [--busy 0.05]
 
 The camera plays the demo clip, reduced, with its empty street in between, as fast as the service takes it.
-Each frame counts as a tenth of a second. The camera is unplugged now and then, and the log is kept so small
-that old poses have to expire.
+Each frame counts as a tenth of a second. The camera is unplugged now and then. The log is limited to
+256 KiB, so with `--busy 1` old poses soon have to expire.
 """
 
 import argparse
