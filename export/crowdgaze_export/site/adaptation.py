@@ -23,7 +23,8 @@ LEAST_WALKERS, LEAST_WALKING_SECONDS = 6, 60
 STRETCHES = 3
 LEAST_GAIN_DEGREES = 0.5
 MOST_FORGETTING_DEGREES = 3.0
-_MOST_SITE_CROPS = 3000
+# More would outweigh the shipped examples, and long footage would be refused for forgetting.
+_MOST_SITE_CROPS = 1800
 _CHECK_EXAMPLES = 1000
 _LONGEST_STEP_SECONDS = 1.0
 # Many heads look away from their path, and a hinge would make each of them a support vector.
