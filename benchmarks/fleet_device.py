@@ -46,15 +46,14 @@ def measure_bytes(folder: Path, video: Path) -> None:
         print(f"bytes a pose on the wire, {lines} a batch: {sent / poses:.1f}")
     for store in ("sqlite", "clickhouse"):
         with shards_for(store, folder) as shards, Collector(folder / store, shards) as collector:
-            for number in range(20):
-                device = collector.enrol(f"{number:016x}")
-                shutil.copy(log, device.log)
-                drain(device)
+            device = collector.enrol("0123456789abcdef")
+            shutil.copy(log, device.log)
+            drain(device)
             collector.popen.terminate()
             collector.popen.wait()
             sql = "SELECT sum(bytes) FROM system.parts WHERE active"
             size = sum(int(shard.query(sql)) for shard in shards) or Path(collector.places[0]).stat().st_size
-        print(f"bytes a pose in {store}: {size / poses / 20:.1f}")
+        print(f"bytes a pose in {store}: {size / poses:.1f}")
 
 
 def measure_service(device: Device, backlog: int, seconds: float | None = None) -> float:
@@ -85,7 +84,7 @@ def main() -> None:
     parser.add_argument(
         "--video", type=Path, default=DEMO_CLIP, help="its poses are those whose bytes are counted"
     )
-    parser.add_argument("--backlog", type=int, default=500_000)
+    parser.add_argument("--backlog", type=int, default=300_000)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -120,8 +120,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--store", choices=("sqlite", "clickhouse"), default="sqlite")
     parser.add_argument("--devices", type=int, default=1000)
-    parser.add_argument("--rate", type=int, default=25_000)
-    parser.add_argument("--seconds", type=int, default=180)
+    parser.add_argument("--rate", type=int, default=21_000)
+    parser.add_argument("--seconds", type=int, default=120)
     with tempfile.TemporaryDirectory() as folder:
         for name, value in measure(Path(folder), parser.parse_args()).items():
             print(f"{name}: {value}")

@@ -39,6 +39,7 @@ def listening_address(text: str, *, is_protected: bool) -> tuple[str, int]:
 
 def tls_context(certificate: Path, key: Path | None) -> ssl.SSLContext:
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.num_tickets = 0  # devices resume no sessions, and tickets add to each handshake
     try:
         context.load_cert_chain(certificate, key, password="")  # never a prompt
     except OSError as error:

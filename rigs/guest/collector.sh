@@ -21,7 +21,7 @@ refused "Permission denied" runuser -u neighbour -- crowdgaze-collector devices
 checking "the Pi"
 installer >/dev/null
 install -m 644 $CLONE/edge/crowdgaze/assets/demo.mp4 /srv
-as_pi sh -c "echo 'source: loop:/srv/demo.mp4' >>$CONFIG"
+sed -i "s,^source:.*,source: loop:/srv/demo.mp4," $CONFIG
 id=$(step 2)
 step 3 "$id"
 step 4
