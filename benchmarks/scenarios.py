@@ -106,6 +106,7 @@ def trials(data: Path) -> dict[str, Scene]:
         "there from the start": Scene(standing, 20, seed=7),
         "still for three minutes": Scene([stayer], 188, fps=2, seed=8),
         "crowd of 50": crowd(data, 10),
+        "crowd of 50 at 2 frames a second": replace(crowd(data, 15), fps=2),
     }
 
 

@@ -71,9 +71,15 @@ class Tracker:
 
     def update(self, image: np.ndarray, seconds: float, found: Detections) -> None:
         colours = appearance.colours(image, found.heads, found.showing)
-        pairs = (
-            _pairs(self._costs(seconds, found, colours), MATCH_LIMIT) if self.active and len(colours) else {}
-        )
+        pairs = {}
+        if self.active and len(colours):
+            costs = self._costs(seconds, found, colours)
+            # Someone who is well out of the frame by now must not claim whoever comes in there.
+            x, y, size = self.expected(seconds, lost_too=False).T
+            costs[
+                np.maximum(np.maximum(-x, x - image.shape[1]), np.maximum(-y, y - image.shape[0])) > size
+            ] = np.inf
+            pairs = _pairs(costs, MATCH_LIMIT)
         for row, track in enumerate(self.active):
             if (column := pairs.get(row)) is None:
                 track.misses += 1
