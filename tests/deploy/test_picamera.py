@@ -154,6 +154,21 @@ def test_without_picamera2_a_command_ends_but_the_service_waits(monkeypatch):
         source.open()
 
 
+def test_the_service_restarts_when_reopening_does_not_help(fake_pi, tmp_path, monkeypatch):
+    monkeypatch.setenv("NOTIFY_SOCKET", "/run/notify")
+    monkeypatch.setattr(picamera, "STALL_SECONDS", 0.01)
+    with camera() as source:
+        source.open()
+        source.close()
+        (tmp_path / "stall").touch()
+        for _ in range(picamera.MOST_STALLS):
+            with pytest.raises(SourceError, match="gave no frame"):
+                source.open()
+        with pytest.raises(CrowdgazeError, match="restarting") as raised:
+            source.open()
+    assert raised.type is CrowdgazeError
+
+
 # raspberrypi/picamera2#1004
 def test_the_service_reopens_a_camera_whose_capture_never_returns(service, tmp_path):
     def poses():

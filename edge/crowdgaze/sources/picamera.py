@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import cv2
 import numpy as np
 
+from crowdgaze.errors import CrowdgazeError
 from crowdgaze.service.supervision import Systemd
 from crowdgaze.sources import PI_CAMERA, SourceError, picamera_modes
 from crowdgaze.sources.picamera_settings import CameraSettings, mains_frequency, profile_for
@@ -24,6 +25,7 @@ TUNING_FOLDER = Path("/usr/share/libcamera/ipa/rpi")
 
 BUFFERS = 3  # one being filled, one waiting and one being copied
 STALL_SECONDS = 3.0
+MOST_STALLS = 5  # in a row, before the service tries a new process
 SETTLE_SECONDS = 2.0
 EXPOSURE_CONVERGED = 2  # libcamera's AeStateConverged
 
@@ -62,9 +64,12 @@ class PiCamera:
         self.settings = settings
         self.mains = mains
         self._camera: Any = None
-        self._was_refused = False
+        self._was_refused = self._has_worked = False
+        self._stalls = 0
 
     def open(self) -> None:
+        if self._has_worked and self._stalls >= MOST_STALLS and Systemd():
+            raise CrowdgazeError("reopening has not revived the Pi camera: restarting, to reset libcamera")
         try:
             self._acquire()
             self._configure()
@@ -170,11 +175,13 @@ class PiCamera:
     def _capture(self) -> Iterator[Any]:
         try:
             request = self._camera.capture_request(wait=STALL_SECONDS)
+            self._has_worked, self._stalls = True, 0
             try:
                 yield request
             finally:
                 request.release()
         except TimeoutError:
+            self._stalls += 1
             raise SourceError(
                 f"the Pi camera gave no frame for {STALL_SECONDS:g} s: check its cable and the power supply"
             ) from None
