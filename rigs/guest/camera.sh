@@ -7,6 +7,14 @@ within 300 journal_has "Watching picamera"
 keeps_logging 300
 pid=$(unit MainPID) restarts=$(unit NRestarts)
 
+checking "record works while the service holds the camera"
+as_pi crowdgaze record --minutes 0.05 -o /home/pi/site.mp4 2>&1 | cat
+
+checking "memory"
+peak=$(awk '/VmHWM/ {print int($2 / 1024)}' "/proc/$pid/status")
+echo "Peak resident memory: $peak MiB, under a cap of $(($(</sys/fs/cgroup/system.slice/crowdgaze.service/memory.max) >> 20))"
+((peak < 200))
+
 checking "a capture that never returns: the camera is reopened, with no restart"
 said_times() { (($(journalctl --boot --unit crowdgaze | grep -c "$1" || true) >= $2)); }
 handles=()
@@ -21,14 +29,6 @@ echo "File handles after each: ${handles[*]}"
 ((handles[2] <= handles[0] + 1))
 keeps_logging 300
 [[ $(unit MainPID) == "$pid" && $(unit NRestarts) == "$restarts" ]]
-
-checking "record works while the service holds the camera"
-as_pi crowdgaze record --minutes 0.05 -o /home/pi/site.mp4 2>&1 | cat
-
-checking "memory"
-peak=$(awk '/VmHWM/ {print int($2 / 1024)}' "/proc/$pid/status")
-echo "Peak resident memory: $peak MiB, under a cap of $(($(</sys/fs/cgroup/system.slice/crowdgaze.service/memory.max) >> 20))"
-((peak < 200))
 
 checking "without the DMA heap, the message names the device"
 mkdir -p /run/systemd/system/crowdgaze.service.d
