@@ -98,7 +98,7 @@ class Search:
     def candidates(
         self, image: np.ndarray, blobs: np.ndarray, known: np.ndarray, effort: float
     ) -> np.ndarray:
-        """Rows (x, y, size, score), best first."""
+        """Rows (x, y, size, score)."""
         found = [np.empty((0, 4))]
         bodies = boxes_around(known, STRIDING_BOX)
         explained = (within(blobs[:, :2], bodies) & within(blobs[:, 2:], bodies)).any(axis=1)
@@ -116,8 +116,7 @@ class Search:
                     unspent -= _cost(region)
                     found.append(self._scan(image, *region))
                 unspent = effort * EXPLORING_BUDGET + max(unspent, 0) / 8
-        heads = np.vstack(found)
-        return heads[np.argsort(-heads[:, 3], kind="stable")]
+        return np.vstack(found)
 
     def _scan(
         self, image: np.ndarray, left: float, top: float, right: float, bottom: float, size: float

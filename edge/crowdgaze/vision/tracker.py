@@ -70,16 +70,11 @@ class Tracker:
         return boxes_around(last_heads([track for track in self.active + standing if track.number]), BODY_BOX)
 
     def update(self, image: np.ndarray, seconds: float, found: Detections) -> None:
+        height, width = image.shape[:2]
         colours = appearance.colours(image, found.heads, found.showing)
         pairs = {}
         if self.active and len(colours):
-            costs = self._costs(seconds, found, colours)
-            # Someone who is well out of the frame by now must not claim whoever comes in there.
-            x, y, size = self.expected(seconds, lost_too=False).T
-            costs[
-                np.maximum(np.maximum(-x, x - image.shape[1]), np.maximum(-y, y - image.shape[0])) > size
-            ] = np.inf
-            pairs = _pairs(costs, MATCH_LIMIT)
+            pairs = _pairs(self._costs(seconds, found, colours, width, height), MATCH_LIMIT)
         for row, track in enumerate(self.active):
             if (column := pairs.get(row)) is None:
                 track.misses += 1
@@ -94,14 +89,16 @@ class Tracker:
                 self.active[row].watch_for_life(
                     image, seconds, found.chance[column] > 0.5 and not passed_by[row].any()
                 )
-        self._retire(seconds, *image.shape[1::-1])
+        self._retire(seconds, width, height)
         for track in self.active:
             if not track.number and not track.misses and track.convincing:
                 self._admit(track)
         for column in sorted(set(range(len(colours))) - set(pairs.values())):
             self._begin(found, column, colours[column], seconds)
 
-    def _costs(self, seconds: float, found: Detections, colours: np.ndarray) -> np.ndarray:
+    def _costs(
+        self, seconds: float, found: Detections, colours: np.ndarray, width: int, height: int
+    ) -> np.ndarray:
         """Roughly, how surprising it would be if each detection (columns) were each track (rows)."""
         expected = np.array([track.motion.expected(seconds) for track in self.active])
         variance = expected[:, 3:] + 0.03
@@ -113,6 +110,9 @@ class Tracker:
         # Only at the place where someone has been from the start can a head be part of the background.
         homes = np.array([(*t.origin, t.head[2]) if t.resident else (-1e6, -1e6, 1) for t in self.active])
         costs[(found.foreground < LEAST_FOREGROUND) & (separation(homes, found.heads) > 1)] = np.inf
+        # Someone who is well out of the frame by now must not claim whoever comes in there.
+        x, y, size, _ = expected.T
+        costs[np.max([-x, x - width, -y, y - height], axis=0) > size] = np.inf
         return costs
 
     def _retire(self, seconds: float, width: int, height: int) -> None:
