@@ -8,10 +8,9 @@ import os
 import sys
 import time
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from pathlib import Path
 
-from crowdgaze.attention.formats import FORMATS, write_reports
+from crowdgaze.attention.formats import FORMATS, format_of, open_output, write_reports
 from crowdgaze.attention.periods import add_period_arguments
 from crowdgaze.cli import OneLineParser
 from crowdgaze.errors import CrowdgazeError
@@ -149,14 +148,11 @@ def _poses(args: argparse.Namespace) -> None:
 
 
 def _report(args: argparse.Namespace) -> None:
-    ending = args.output.suffix.lower()[1:] if args.output else ""
     with _open_store(args) as store:
         if args.output and str(args.output.resolve()).removesuffix("-wal") == os.path.realpath(
             store.shards[0].name
         ):
             raise CrowdgazeError(f"-o {args.output} would overwrite the store")
         reports = fleet.build_reports(store, args.devices, args)
-    with (
-        args.output.open("w", encoding="utf-8", newline="") if args.output else nullcontext(sys.stdout) as out
-    ):
-        write_reports(reports, args.format or (ending if ending in FORMATS else "table"), out, args.by)
+    with open_output(args.output) as out:
+        write_reports(reports, args.format or format_of(args.output) or "table", out, args.by)

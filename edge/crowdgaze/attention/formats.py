@@ -3,7 +3,10 @@
 import csv
 import json
 import math
+import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import TextIO
 
 from crowdgaze.attention.aim import survey_scene
@@ -23,6 +26,16 @@ PASSER_COLUMNS = (
     *("name", "run", "track", "entered", "zone_seconds"),
     *("watcher", "looks", "attention_seconds", "flags"),
 )
+
+
+def format_of(path: Path | None) -> str | None:
+    """The format that an output file's name asks for, if any."""
+    ending = path.suffix.lower()[1:] if path else ""
+    return ending if ending in FORMATS else None
+
+
+def open_output(path: Path | None) -> AbstractContextManager[TextIO]:
+    return path.open("w", encoding="utf-8", newline="") if path else nullcontext(sys.stdout)
 
 
 def write_reports(reports: Sequence[Report], form: str, out: TextIO, by: str | None = None) -> None:

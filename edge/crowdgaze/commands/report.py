@@ -1,13 +1,9 @@
 """`crowdgaze report`: who looked at what, and for how long."""
 
 import argparse
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
 
-from crowdgaze.attention.formats import FORMATS, write_passers, write_reports
+from crowdgaze.attention.formats import FORMATS, format_of, open_output, write_passers, write_reports
 from crowdgaze.attention.logged import log_record
 from crowdgaze.attention.periods import add_period_arguments, chosen_periods
 from crowdgaze.attention.report import build_report
@@ -40,8 +36,7 @@ def run(args: argparse.Namespace) -> int:
     config = load_config(args.config)
     site = read_site(config.root, config.timezone)
     period, baseline = chosen_periods(args, site.timezone)
-    ending = args.output.suffix.lower()[1:] if args.output else ""
-    form = args.format or (ending if ending in FORMATS else "csv" if args.by == "passer" else "table")
+    form = args.format or format_of(args.output) or ("csv" if args.by == "passer" else "table")
     if args.by == "passer" and (form != "csv" or baseline):
         raise CrowdgazeError("--by passer gives CSV for one period: use --format csv, and no comparison")
     log = args.log or config.log.path
@@ -49,11 +44,11 @@ def run(args: argparse.Namespace) -> int:
         _refuse_to_overwrite(args.output, log, config.path)
         record = log_record(reader)
         if args.by == "passer":
-            with _opened(args.output) as out:
+            with open_output(args.output) as out:
                 write_passers(record, site, period, out)
             return 0
         report = build_report(record, site, period, baseline)
-    with _opened(args.output) as out:
+    with open_output(args.output) as out:
         write_reports([report], form, out, args.by)
     return 0
 
@@ -63,12 +58,3 @@ def _refuse_to_overwrite(output: Path | None, *inputs: Path | None) -> None:
         for path in filter(None, inputs):
             if output.samefile(path) or output.resolve() in (sidecar(path, "wal"), sidecar(path, "shm")):
                 raise CrowdgazeError(f"-o {output} would overwrite {path}, which the report reads")
-
-
-@contextmanager
-def _opened(path: Path | None) -> Iterator[TextIO]:
-    if path is None:
-        yield sys.stdout
-    else:
-        with path.open("w", encoding="utf-8", newline="") as out:
-            yield out
