@@ -23,7 +23,6 @@ class TrueHead:
     y: float
     size: float
     angle: float
-    body_angle: float
     visible: bool  # in the frame, and mostly not behind someone
 
 
@@ -86,9 +85,7 @@ class Scene:
             visible = in_frame and hidden[: int(size), : int(size / 1.5)].mean() < 80
             paste(cover, cv2.merge([sprite[..., 3]] * 4), left, top)
             if not person.dummy:
-                truth.append(
-                    TrueHead(number, column, row, size, posture.head % 360, posture.body % 360, bool(visible))
-                )
+                truth.append(TrueHead(number, column, row, size, posture.head % 360, bool(visible)))
         for layer in reversed(layers):
             paste(image, *layer)
         return truth
