@@ -1,4 +1,4 @@
-"""Bridges the three ways in which libcamera's virtual camera differs from a Pi's, and can stall it.
+"""Bridges the four ways in which libcamera's virtual camera differs from a Pi's, and can stall it.
 
 The Trixie root imports this at the end of picamera2's __init__. The rest of picamera2 runs as it is.
 """
@@ -37,6 +37,8 @@ def paced_delivery(self, flushid=None, deliver=CameraManager.handle_request):
     deliver(self, flushid)
 
 
+# It never sets a frame's status, so picamera2 would keep or drop frames by what the heap last held there.
+libcamera.FrameMetadata.status = property(lambda _: libcamera.FrameMetadata.Status.Success)
 two_plane_buffer.Plane = libcamera.FrameBuffer.Plane
 dmaallocator.libcamera = SimpleNamespace(FrameBuffer=two_plane_buffer)
 Picamera2._get_raw_modes = processed_modes
