@@ -51,13 +51,13 @@ class _Editor:
         self.newline = "\r\n" if "\r\n" in text else "\n"
         self.edits: list[tuple[int, int, str]] = []
         tokens = list(yaml.scan(text))
-        self.dashes = [token.start_mark.index for token in tokens if isinstance(token, yaml.BlockEntryToken)]
+        self.dashes = [_span(token)[0] for token in tokens if isinstance(token, yaml.BlockEntryToken)]
         ends = (token for token in tokens if isinstance(token, yaml.DocumentEndToken | yaml.StreamEndToken))
-        self.document_end = next(ends).start_mark.index
+        self.document_end = _span(next(ends))[0]
         blanked = list(text)
         for token in tokens:
             if isinstance(token, yaml.ScalarToken):
-                start, end = token.start_mark.index, token.end_mark.index
+                start, end = _span(token)
                 blanked[start:end] = "x" * (end - start)
         self.comments = list(re.finditer(r"#[^\r\n]*", "".join(blanked)))
 
@@ -164,6 +164,10 @@ class _Editor:
 
     def _break(self, column: int) -> str:
         return self.newline + " " * column
+
+
+def _span(token: Any) -> tuple[int, int]:
+    return token.start_mark.index, token.end_mark.index
 
 
 def _fits_a_line(value: Any) -> bool:
