@@ -8,6 +8,7 @@ from numba import njit
 
 from crowdgaze_export.render.avatar import BONES
 from crowdgaze_export.render.posture import Posture, X, bone_transforms, rotation
+from crowdgaze_export.render.shadows import lit_from
 from crowdgaze_export.render.wardrobe import Figure
 
 SUPERSAMPLE = 2
@@ -20,6 +21,7 @@ class Light:
     sky: float = 0.35  # soft light from above
     ambient: float = 0.4
     shine: float = 0.04
+    casts_shadows: bool = False
 
 
 def random_light(rng: np.random.Generator) -> Light:
@@ -30,14 +32,10 @@ def random_light(rng: np.random.Generator) -> Light:
 
 
 @njit(fastmath=True)
-def _shade(mesh: tuple, transforms: np.ndarray, light: np.ndarray, up: np.ndarray) -> np.ndarray:
-    """For each vertex: its place, its texel, then its lit gain and paint."""
-    points, normals, texels, bones, weights, gain, paint = mesh
-    out = np.zeros((len(points), 11), np.float32)
-    for v in range(len(points)):
-        nx = ny = nz = 0.0
-        x, y, z = points[v, 0], points[v, 1], points[v, 2]
-        a, b, c = normals[v, 0], normals[v, 1], normals[v, 2]
+def _skin(rest: np.ndarray, bones: np.ndarray, weights: np.ndarray, transforms: np.ndarray) -> np.ndarray:
+    posed = np.zeros_like(rest)
+    for v in range(len(rest)):
+        x, y, z = rest[v, 0], rest[v, 1], rest[v, 2]
         for k in range(4):
             weight, m = weights[v, k], bones[v, k]
             if weight > 0:
@@ -45,17 +43,25 @@ def _shade(mesh: tuple, transforms: np.ndarray, light: np.ndarray, up: np.ndarra
                     moved = (
                         transforms[m, axis, 0] * x + transforms[m, axis, 1] * y + transforms[m, axis, 2] * z
                     )
-                    out[v, axis] += weight * (moved + transforms[m, axis, 3])
-                nx += weight * (transforms[m, 0, 0] * a + transforms[m, 0, 1] * b + transforms[m, 0, 2] * c)
-                ny += weight * (transforms[m, 1, 0] * a + transforms[m, 1, 1] * b + transforms[m, 1, 2] * c)
-                nz += weight * (transforms[m, 2, 0] * a + transforms[m, 2, 1] * b + transforms[m, 2, 2] * c)
+                    posed[v, axis] += weight * (moved + transforms[m, axis, 3])
+    return posed
+
+
+@njit(fastmath=True)
+def _shade(mesh: tuple, sunlit: np.ndarray, light: np.ndarray, up: np.ndarray) -> np.ndarray:
+    """For each vertex: its place, its texel, then its lit gain and paint."""
+    points, normals, texels, gain, paint = mesh
+    out = np.empty((len(points), 11), np.float32)
+    for v in range(len(points)):
+        nx, ny, nz = normals[v, 0], normals[v, 1], normals[v, 2]
         facing = nx * light[0] + ny * light[1] + nz * light[2]
-        lit = light[3] * max(facing, 0) + light[4] * (1 + ny * up[1] + nz * up[2]) / 2 + light[5]
-        gleam = light[6] * max((facing + nz) / np.sqrt(2.01 + 2 * light[2]), 0) ** 12
+        lit = sunlit[v] * light[3] * max(facing, 0) + light[4] * (1 + ny * up[1] + nz * up[2]) / 2 + light[5]
+        gleam = sunlit[v] * light[6] * max((facing + nz) / np.sqrt(2.01 + 2 * light[2]), 0) ** 12
         out[v, 3], out[v, 4] = texels[v, 0], texels[v, 1]
-        for channel in range(3):
-            out[v, 5 + channel] = gain[v, channel] * lit
-            out[v, 8 + channel] = paint[v, channel] * lit + gleam
+        for k in range(3):
+            out[v, k] = points[v, k]
+            out[v, 5 + k] = gain[v, k] * lit
+            out[v, 8 + k] = paint[v, k] * lit + gleam
     return out
 
 
@@ -104,10 +110,17 @@ def draw_figure(
     transforms = view @ bone_transforms(figure.avatar, posture)
     centre = transforms[BONES.index("Head")] @ np.append(figure.head_centre, 1)
     mesh = figure.mesh
+    points, normals = (
+        _skin(rest, mesh.bones, mesh.weights, moves.astype(np.float32))
+        for rest, moves in ((mesh.points, transforms), (mesh.normals, transforms * [1, 1, 1, 0]))
+    )
+    towards = view @ light.towards
     vertices = _shade(
-        (mesh.points, mesh.normals, mesh.texels, mesh.bones, mesh.weights, mesh.gain, mesh.paint),
-        transforms.astype(np.float32),
-        np.array([*view @ light.towards, light.sun, light.sky, light.ambient, light.shine]),
+        (points, normals, mesh.texels, mesh.gain, mesh.paint),
+        lit_from(towards, points, normals, mesh.triangles)
+        if light.casts_shadows
+        else np.ones(len(points), np.float32),
+        np.array([*towards, light.sun, light.sky, light.ambient, light.shine]),
         view[:, 1].copy(),
     )
     scale = SUPERSAMPLE * head[2] / figure.head_size

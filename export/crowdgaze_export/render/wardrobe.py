@@ -51,7 +51,7 @@ def _paint(mesh: Mesh, where: np.ndarray, colour: np.ndarray) -> None:
     mesh.paint = mesh.paint * (1 - share) + share * colour
 
 
-def _pattern(rng: np.random.Generator, points: np.ndarray) -> np.ndarray:
+def pattern(rng: np.random.Generator, points: np.ndarray) -> np.ndarray:
     """Smooth blotches, from -1 to 1, that stand in for folds and prints."""
     waves = rng.normal(0, rng.uniform(10, 45), (3, 4)).astype(np.float32)
     return np.sin(points @ waves + np.float32(rng.uniform(0, 6))).mean(axis=1)
@@ -67,11 +67,11 @@ def _clothe(rng: np.random.Generator, avatar: Avatar, body: Mesh, skin: np.ndarr
         (y > waist) & (body.weight_of("Head") < 0.3) & ((y < neckline) | (abs(x) > 0.08)) & (abs(x) < wrist)
     )
     top = cloth_colour(rng)
-    folds = 1 + rng.uniform(0.1, 0.7) * _pattern(rng, body.points)[:, None]
+    folds = 1 + rng.uniform(0.1, 0.7) * pattern(rng, body.points)[:, None]
     if rng.random() < 0.8:
         _paint(body, torso, top * folds)
         if rng.random() < 0.25:
-            _paint(body, torso & (_pattern(rng, body.points) > rng.uniform(0, 0.5)), cloth_colour(rng))
+            _paint(body, torso & (pattern(rng, body.points) > rng.uniform(0, 0.5)), cloth_colour(rng))
         if rng.random() < 0.25:
             _paint(body, torso & (abs(x) < rng.uniform(0.02, 0.08)) & (z > neck[2]), cloth_colour(rng))
         if rng.random() < 0.25:
