@@ -52,18 +52,23 @@ class Examples:
         """The same pictures, with left and right exchanged in their labels."""
         return replace(self, angles=-self.angles % 360)
 
+    def mirrored(self) -> Self:
+        return replace(self.with_sides_swapped(), crops=self.crops[:, :, ::-1])
+
     def with_mirror_images(self) -> Self:
         """These crops and their mirror images, less those that would bring in a new class."""
-        mirrored = replace(self.with_sides_swapped(), crops=self.crops[:, :, ::-1])
+        mirrored = self.mirrored()
         return self.concatenate(self, mirrored[np.isin(mirrored.labels, self.classes)])
 
-    def jittered(self, seed: int) -> Self:
+    def jittered(self, seed: int, looseness: float = 1) -> Self:
         """The same heads, cropped and lit a little differently."""
         rng = np.random.default_rng(seed)
         side = self.crops.shape[1]
         crops = np.empty(self.crops.shape, np.uint8)
         for row, crop in enumerate(self.crops):
-            tilt, zoom, light, *shift = rng.normal(0, [5, 0.06, 0.12, side / 24, side / 24])
+            tilt, zoom, light, *shift = rng.normal(
+                0, [5, 0.06 * looseness, 0.12, *[looseness * side / 24] * 2]
+            )
             warp = cv2.getRotationMatrix2D(((side - 1) / 2,) * 2, tilt, np.exp(zoom))
             warp[:, 2] += shift
             moved = cv2.warpAffine(

@@ -9,6 +9,8 @@ from crowdgaze.crops import CROP_SIZE
 from crowdgaze_export.examples import Examples
 
 PATH = Path(__file__).parent / "assets" / "examples.npz"
+# The first ones show heads that neither the network nor the SVM learned from, so they can judge a model.
+UNSEEN_EXAMPLES = 1000
 _COLUMNS = 50
 # A crop is 3 by 3 of JPEG's blocks, so with full-size chroma nothing bleeds from one crop to the next.
 _JPEG = (

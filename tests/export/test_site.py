@@ -12,7 +12,7 @@ from crowdgaze_export import training
 from crowdgaze_export.cli import main
 from crowdgaze_export.dataset import load_dataset
 from crowdgaze_export.shipped_examples import load_examples
-from crowdgaze_export.site import adaptation, footage
+from crowdgaze_export.site import adaptation, footage, tuning
 from crowdgaze_export.site.adaptation import Verdict, label_walkers
 from crowdgaze_export.site.command import write_site_model
 from crowdgaze_export.site.footage import POSE, WIDTH, Footage, read_clip, watch
@@ -73,10 +73,11 @@ def test_stretches_follow_time_and_keep_walkers_whole():
 
 @pytest.fixture
 def few_examples(monkeypatch):
-    few = load_examples()[:1800]
+    few = load_examples()[700:2500]
     monkeypatch.setattr(adaptation, "load_examples", lambda: few)
-    monkeypatch.setattr(adaptation, "_CHECK_EXAMPLES", 300)
+    monkeypatch.setattr(adaptation, "UNSEEN_EXAMPLES", 300)
     monkeypatch.setattr(adaptation, "_MOST_SITE_CROPS", 250)
+    monkeypatch.setattr(tuning, "_MOST_STEPS", 40)
     monkeypatch.setattr(training, "_MEASURE_ROWS", 700)
     monkeypatch.setattr(training, "FOLDS", 2)
 

@@ -14,8 +14,9 @@ from crowdgaze.errors import CrowdgazeError
 from crowdgaze_export.examples import Examples
 from crowdgaze_export.exporting import shipped_embedding
 from crowdgaze_export.saving import make_bundle
-from crowdgaze_export.shipped_examples import load_examples
+from crowdgaze_export.shipped_examples import UNSEEN_EXAMPLES, load_examples
 from crowdgaze_export.site.footage import Footage, rows_by_track
+from crowdgaze_export.site.tuning import tune_network
 from crowdgaze_export.site.walkers import find_walks
 from crowdgaze_export.training import MOSTLY_DETAIL, Settings, Trained, train
 
@@ -24,11 +25,10 @@ STRETCHES = 3
 LEAST_GAIN_DEGREES = 0.5
 MOST_FORGETTING_DEGREES = 3.0
 # More would outweigh the shipped examples, and long footage would be refused for forgetting.
-_MOST_SITE_CROPS = 1800
-_CHECK_EXAMPLES = 1000
+_MOST_SITE_CROPS, _MOST_KNOWN_CROPS = 1800, 3000
 _LONGEST_STEP_SECONDS = 1.0
 # Many heads look away from their path, and a hinge would make each of them a support vector.
-_SETTINGS = Settings("squared", 0.05, MOSTLY_DETAIL, 0)
+_SETTINGS = Settings("squared", 0.003, MOSTLY_DETAIL, 0)
 
 
 class SiteExamples(Examples):
@@ -108,14 +108,17 @@ def require_enough(walkers: int, walking_seconds: float, footage_seconds: float)
 def adapt(walkers: Walkers, shipped: DirectionModel) -> tuple[Trained, Verdict]:
     """Keeps each stretch out in turn to judge on, then fits the model that it returns on them all."""
     site, embedding, known = walkers.examples, shipped_embedding(), load_examples()
-    elsewhere, known = known[:_CHECK_EXAMPLES], known[_CHECK_EXAMPLES:]
+    elsewhere, known = known[:UNSEEN_EXAMPLES], known[UNSEEN_EXAMPLES:]
     known = replace(known, groups=known.groups + site.groups.max() + 1)
 
     def fit(allowed: np.ndarray) -> Trained:
         rows = np.random.default_rng(0).permutation(np.flatnonzero(allowed & ~walkers.doubtful))
-        own = site[rows[:_MOST_SITE_CROPS]]
-        mixed = SiteExamples.concatenate(own, known)
-        return train(mixed, embedding, settings=_SETTINGS)
+        tuned = tune_network(embedding, site[rows], known)
+        return train(
+            SiteExamples.concatenate(site[rows[:_MOST_SITE_CROPS]], known[:_MOST_KNOWN_CROPS]),
+            tuned,
+            settings=_SETTINGS,
+        )
 
     errors = np.empty(len(site))
     for stretch in tqdm(np.unique(walkers.stretch), "judging", leave=False, disable=None):

@@ -10,8 +10,9 @@ from crowdgaze_export.site.footage import WIDTH, Footage, rows_by_track
 
 _HALF_WINDOW_SECONDS = 0.8
 # In head heights a second; a usual walk is about 5.
-_SLOWEST, _FASTEST = 2.0, 12.0
-_STEADY_DEGREES = 30
+_SLOWEST, _FASTEST = 1.2, 12.0
+# Walkers round a bend are kept: they face the ways that a site's paths do not run.
+_STEADY_DEGREES = 90
 # How much more a head's row says about its distance than its size does, per head height below the horizon.
 _TRUST_IN_ROWS = 0.4
 _FIELDS_OF_VIEW = (20, 25, 30, 36, 43, 50, 58, 66, 78, 90, 102, 120)

@@ -1,0 +1,59 @@
+"""Tunes the shipped network to a site's heads, while it goes on reading all others as it did."""
+
+import numpy as np
+from scipy.special import softmax
+
+from crowdgaze.angles import CLASS_ANGLES
+from crowdgaze.direction.descriptor import Embedder
+from crowdgaze_export.examples import Examples, soft_labels
+from crowdgaze_export.site.gradients import TunableNetwork
+
+_OWN, _KNOWN = 40, 24  # in a batch
+_PASSES, _MOST_STEPS, _WARMING_STEPS = 24, 1200, 150
+_RATE = 0.05  # of each layer's own spread of weights
+_LOOSENESS = 1.5
+_HOLD = 2.0  # how firmly a known head's embedding is held where it was
+_CLASSES = np.arange(len(CLASS_ANGLES))
+
+
+def tune_network(embedding: bytes, own: Examples, known: Examples) -> bytes:
+    rng, network, embed = np.random.default_rng(0), TunableNetwork(embedding), Embedder(embedding)
+    embedded = embed(known.crops)[0]
+    readout, hold = _fit_readout(embedded, known), _HOLD / embedded.var(axis=0).sum()
+    steps = min(_PASSES * len(own) // _OWN, _MOST_STEPS)
+    # A head that the site shows from one side only teaches the other side too.
+    own, known = (Examples.concatenate(part, part.mirrored()) for part in (own, known))
+    adams = {name: _Adam(weight, _RATE * weight.std()) for name, weight in network.weights.items()}
+    for step in range(steps):
+        batch = Examples.concatenate(
+            own[rng.integers(len(own), size=_OWN)], known[rng.integers(len(known), size=_KNOWN)]
+        ).jittered(step, _LOOSENESS)
+        # The known heads are too few to learn from again, so the untuned network's answers are their labels.
+        before, (now, gradients) = embed(batch.crops[_OWN:])[0], network(batch.crops)
+        labels = np.vstack([soft_labels(batch.angles[:_OWN], _CLASSES), softmax(before @ readout, axis=1)])
+        pull = (softmax(now @ readout, axis=1) - labels.astype(np.float32)) @ readout.T
+        pull[_OWN:] += hold * (now[_OWN:] - before)
+        for name, gradient in gradients(pull / len(batch)).items():
+            adams[name].step(gradient, min((step + 1) / _WARMING_STEPS, 1 - step / steps))
+    return network.to_bytes()
+
+
+def _fit_readout(embedded: np.ndarray, known: Examples) -> np.ndarray:
+    """From the embedding to the classes' logits. It then stays fixed, so the embedding keeps its meaning."""
+    readout = np.zeros((embedded.shape[1], len(_CLASSES)), np.float32)
+    adam, labels = _Adam(readout, 0.01), soft_labels(known.angles, _CLASSES)
+    for _ in range(200):
+        adam.step(embedded.T @ (softmax(embedded @ readout, axis=1) - labels) / len(known), 1)
+    return readout
+
+
+class _Adam:
+    def __init__(self, weight: np.ndarray, rate: float) -> None:
+        self._weight, self._rate, self._steps = weight, float(rate), 0
+        self._mean, self._square = np.zeros_like(weight), np.zeros_like(weight)
+
+    def step(self, gradient: np.ndarray, pace: float) -> None:
+        self._steps += 1
+        self._mean += max(0.1, 1 / self._steps) * (gradient - self._mean)
+        self._square += max(0.001, 1 / self._steps) * (gradient * gradient - self._square)
+        self._weight -= pace * self._rate * self._mean / (np.sqrt(self._square) + 1e-8)
