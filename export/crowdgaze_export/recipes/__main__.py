@@ -23,10 +23,10 @@ def main() -> None:
     args.work.mkdir(parents=True, exist_ok=True)
     build = Build(args.data, args.work, args.scale)
     with ProcessPoolExecutor(2, get_context("spawn"), one_thread) as pool:
-        for round_ in (1, 2):
-            for job in [pool.submit(step, round_) for step in (build.detector_round, build.direction_round)]:
-                job.result()
+        for job in [pool.submit(build.detector), pool.submit(build.teacher)]:
+            job.result()
     one_thread()
+    build.direction()
     if args.output:
         build.ship(args.output, args.output / "examples.npz")
     else:

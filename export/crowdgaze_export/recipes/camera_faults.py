@@ -20,7 +20,7 @@ def recolour(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
     return cv2.LUT(cv2.transform(image, mix), (curve.clip(0, 1) * 255).astype(np.uint8))
 
 
-def spoil(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
+def spoil(rng: np.random.Generator, image: np.ndarray, worst_quality: int = 55) -> np.ndarray:
     """Applied at the size at which the camera would have seen it."""
     focus = rng.random()
     if focus < 0.25:
@@ -33,7 +33,9 @@ def spoil(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
         noise = _NOISE[start : start + image.size].reshape(image.shape) * np.float32(rng.uniform(0.5, 5))
         image = (image + noise).clip(0, 255).astype(np.uint8)
     if rng.random() < 0.6:
-        _, packed = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(55, 98))])
+        _, packed = cv2.imencode(
+            ".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(worst_quality, 98))]
+        )
         unpacked = cv2.imdecode(packed, cv2.IMREAD_COLOR)
         assert unpacked is not None
         image = unpacked

@@ -1,7 +1,6 @@
 """Trains the HOG model and the verifier, each on its own mistakes."""
 
 from collections import deque
-from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -12,10 +11,9 @@ from torch import Tensor, nn
 from crowdgaze.crops import cut
 from crowdgaze.vision import hog
 from crowdgaze.vision.geometry import within
-from crowdgaze.vision.verifier import Verifier, windows
+from crowdgaze.vision.verifier import windows
 from crowdgaze_export.recipes.crowds import Crowd, Crowds
 from crowdgaze_export.recipes.fitting import fit
-from crowdgaze_export.recipes.photos import Photo
 
 HEAD, NOT_HEAD, NEAR_MISS, UNKNOWN = 1, 0, -1, -2
 FRESH, REPLAYED = 108, 20  # in a batch
@@ -131,28 +129,3 @@ def train_verifier(
         return (wrong * (verdict != NEAR_MISS) + 1.5 * off * (verdict != NOT_HEAD)).mean()
 
     fit(network, batch_loss, steps, rate)
-
-
-def with_more_heads(photo: Photo, verifier: Verifier) -> Photo:
-    """Adds the heads that the verifier finds at the top of boxed people who have no labelled head."""
-    heads = photo.heads
-    for x0, y0, x1, y1 in photo.people:
-        width, height = x1 - x0, y1 - y0
-        x, y = heads[:, :2].T
-        if height < max(45, 1.2 * width) or ((x > x0) & (x < x1) & (y > y0) & (y < y0 + 0.3 * height)).any():
-            continue
-        sizes = np.array([0.135, 0.19, 0.27][: 2 if photo.view else 3]) * height
-        guesses = [
-            (x0 + width * across, y0 + 0.6 * size, size) for size in sizes for across in (0.35, 0.5, 0.65)
-        ]
-        found = verifier.check(photo.image, np.array(guesses))
-        x, y, size, chance = verifier.check(photo.image, found[[found[:, 3].argmax()], :3])[0]
-        fits = (
-            x0 < x < x1
-            and 0.3 < (y - y0) / size < (1.1 if photo.view else 0.85)
-            and 0.1 < size / height < 0.35
-        )
-        is_new = (np.hypot(*(heads[:, :2] - [x, y]).T) > 0.7 * size).all()
-        if chance > 0.5 and fits and is_new and size >= 8:
-            heads = np.vstack([heads, [x, y, size, np.nan]])
-    return replace(photo, heads=heads)

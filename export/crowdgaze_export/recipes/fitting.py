@@ -4,11 +4,32 @@ import sys
 import time
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 MOMENTUM = 0.9
 WEIGHT_DECAY = 0.03
+_REPORT_STEPS = 250
+# Up to three times as fast where the CPU has it, and far slower where it is emulated.
+_HAS_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def quickly(network: nn.Module, crops: np.ndarray) -> Tensor:
+    with torch.autocast("cpu", enabled=_HAS_BFLOAT16):
+        return network(torch.from_numpy(np.ascontiguousarray(crops))).float()
+
+
+class Progress:
+    def __init__(self, steps: int) -> None:
+        self._steps, self._step, self._recent, self._began = steps, 0, 0.0, time.process_time()
+
+    def add(self, loss: float) -> None:
+        self._step, self._recent = self._step + 1, self._recent + loss / _REPORT_STEPS
+        if self._step % _REPORT_STEPS == 0:
+            spent = time.process_time() - self._began
+            print(f"step {self._step}/{self._steps}: loss {self._recent:.4f}, {spent:.0f} s", file=sys.stderr)
+            self._recent = 0
 
 
 def _orthogonalise(update: Tensor) -> Tensor:
@@ -28,7 +49,7 @@ def fit(network: nn.Sequential, batch_loss: Callable[[], Tensor], steps: int, ra
     rest = [weight for weight in network.parameters() if all(weight is not other for other in hidden)]
     velocities = [torch.zeros_like(weight) for weight in hidden]
     adam = torch.optim.Adam(rest)
-    recent, began = 0.0, time.process_time()
+    progress = Progress(steps)
     for step in range(1, steps + 1):
         pace = min(step / 50, 1, (1.01 - step / steps) / 0.75)
         adam.param_groups[0]["lr"] = pace * rate / 4
@@ -42,9 +63,5 @@ def fit(network: nn.Sequential, batch_loss: Callable[[], Tensor], steps: int, ra
                 velocity.lerp_(weight.grad, 1 - MOMENTUM)
                 weight.mul_(1 - pace * rate * WEIGHT_DECAY)
                 weight.sub_(_orthogonalise(weight.grad.lerp(velocity, MOMENTUM)), alpha=pace * rate)
-        recent += loss.item()
-        if step % 250 == 0:
-            spent = time.process_time() - began
-            print(f"step {step}/{steps}: loss {recent / 250:.4f}, {spent:.0f} s", file=sys.stderr, flush=True)
-            recent = 0
+        progress.add(loss.item())
     network.eval()

@@ -6,13 +6,17 @@ import cv2
 import numpy as np
 
 from crowdgaze.angles import nearest_class, turn
-from crowdgaze.crops import CROP_SIZE, cut, resize_crop
+from crowdgaze.crops import CROP_SIZE, cut
 from crowdgaze_export.recipes.camera_faults import recolour, spoil
 from crowdgaze_export.recipes.photos import Photo, random_view
 from crowdgaze_export.recipes.sprites import PATCH, PATCH_HEAD
 from crowdgaze_export.render.raster import paste
 
 FRAMED = 36  # a crop's side before it is brought down to the camera's resolution
+_ROWS, _COLUMNS = np.mgrid[:PATCH, :PATCH].astype(np.float32)
+_MIDDLE = (PATCH - 1) / 2
+# How far each pixel of a head stands out towards the camera.
+_EGG = 12 * (1 - ((_COLUMNS - _MIDDLE) / 15) ** 2 - ((_ROWS - _MIDDLE) / 18) ** 2).clip(0) ** 0.8
 
 
 @dataclass
@@ -59,7 +63,23 @@ def sprite_patch(
     return patch
 
 
-def seen_crop(rng: np.random.Generator, patch: np.ndarray, largest: float = 32) -> np.ndarray:
+def another_like(rng: np.random.Generator, patch: np.ndarray) -> tuple[np.ndarray, float]:
+    """Real heads are few, so each is reshaped, and turned and tipped as if painted on an egg.
+
+    Gives the new patch, and the degrees by which its angle has grown.
+    """
+    turned, tipped = rng.normal(0, [0.12, 0.18]).astype(np.float32)
+    knots = rng.normal(0, 0.9, (6, 6, 2)).astype(np.float32)
+    bumps = cv2.resize(knots, (PATCH, PATCH), interpolation=cv2.INTER_CUBIC)
+    columns, rows = _COLUMNS - turned * _EGG + bumps[..., 0], _ROWS - tipped * _EGG + bumps[..., 1]
+    # The outline stays where it was, so the head looks less turned than its surface is.
+    grown = 0.7 * np.degrees(turned)
+    return cv2.remap(patch, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), grown
+
+
+def seen_crop(
+    rng: np.random.Generator, patch: np.ndarray, largest: float = 32, smallest: float = 8
+) -> np.ndarray:
     """The patch's head, framed loosely, and at most `largest` pixels high when the camera saw it."""
     zoom, roll = np.exp(rng.normal(0.02, 0.11)) * PATCH_HEAD / FRAMED, rng.normal(0, 0.08)
     narrowing = rng.uniform(0.75, 1) if rng.random() < 0.3 else 1  # tight crops are stretched to a square
@@ -79,9 +99,13 @@ def seen_crop(rng: np.random.Generator, patch: np.ndarray, largest: float = 32) 
         crop[top : top + rng.integers(4, 16), left : left + rng.integers(4, 16)] = patch[
             0, rng.integers(PATCH)
         ]
-    side = int(min(largest, rng.uniform(8, 15) if rng.random() < 0.3 else rng.uniform(15, 32)))
+    side = int(min(largest, rng.uniform(smallest, 15) if rng.random() < 0.55 else rng.uniform(15, 32)))
     crop = cv2.resize(recolour(rng, crop), (side, side), interpolation=cv2.INTER_AREA)
-    return resize_crop(spoil(rng, crop), CROP_SIZE)
+    # In a frame, a head lines up neither with the codec's blocks nor with the pixels.
+    top, left = rng.integers(8, size=2).tolist()
+    frame = spoil(rng, cv2.copyMakeBorder(crop, top, 1, left, 1, cv2.BORDER_REFLECT), worst_quality=35)
+    x, y = rng.uniform(-0.5, 0.5, 2) * (rng.random() < 0.7) + side / 2
+    return cut(frame, left + x, top + y, side / CROP_SIZE, CROP_SIZE, CROP_SIZE)
 
 
 def soft_labels(angles: np.ndarray, spread: float | np.ndarray, bins: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Fits the shipped templates and SVM on the frozen embedding, with the code that `export-model` uses."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,10 +8,12 @@ import numpy as np
 from crowdgaze_export.examples import Examples
 from crowdgaze_export.recipes.head_samples import RealHeads, class_shares, seen_crop, sprite_patch
 from crowdgaze_export.saving import save_model
-from crowdgaze_export.shipped_examples import save_examples
-from crowdgaze_export.training import train
+from crowdgaze_export.shipped_examples import UNSEEN_EXAMPLES, save_examples
+from crowdgaze_export.training import MOSTLY_DETAIL, Settings, train
 
-RENDERED, REAL, CALIBRATING, SHIPPED = 12_000, 6_000, 4_000, 4_000
+RENDERED, REAL, CALIBRATING, SHIPPED = 7_000, 11_000, 4_000, 5_000
+# Cross-validation cannot choose these: on crops that the network trained on, its embedding looks best.
+_SETTINGS = Settings("squared", 0.025, MOSTLY_DETAIL, 0)
 
 
 def _real_examples(rng: np.random.Generator, heads: RealHeads, count: int) -> Examples:
@@ -46,5 +49,7 @@ def build_pose_model(
         np.concatenate([avatars[drawn], photographed.groups + avatars.max() + 1])[order],
     )
     examples = Examples(*columns)
-    save_model(train(examples, embedding, _real_examples(rng, unseen, counts[2])), examples, folder)
-    save_examples(Examples(*(column[:SHIPPED] for column in columns)), examples_file)
+    calibration = _real_examples(rng, unseen, counts[2])
+    save_model(train(examples, embedding, calibration, _SETTINGS), examples, folder)
+    calibration = replace(calibration, groups=calibration.groups + examples.groups.max() + 1)
+    save_examples(Examples.concatenate(calibration[:UNSEEN_EXAMPLES], examples[:SHIPPED]), examples_file)

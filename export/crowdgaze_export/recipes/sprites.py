@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from crowdgaze_export.render.avatar import avatar_files, load_avatar
-from crowdgaze_export.render.posture import random_posture
+from crowdgaze_export.render.likeness import make_lifelike
+from crowdgaze_export.render.posture import Posture, random_posture
 from crowdgaze_export.render.raster import draw_figure, random_light
 from crowdgaze_export.render.wardrobe import dress, skin_colour
 
@@ -17,6 +18,14 @@ BODY_HEAD = (42, 15, 18)
 
 def _elevation(rng: np.random.Generator) -> float:
     return rng.uniform(-8, 28) if rng.random() < 0.8 else rng.uniform(28, 55)
+
+
+def _craning(rng: np.random.Generator) -> Posture:
+    """Now and then a head goes as far as a neck allows: up at a sign, down at a phone, or over a shoulder."""
+    posture = random_posture(rng)
+    if rng.random() < 0.25:
+        posture = replace(posture, nod=rng.uniform(-45, 35), body=posture.head + rng.uniform(-105, 105))
+    return posture
 
 
 def head_sprites(data: Path, count: int, seed: int, kept_out: bool = False) -> dict[str, np.ndarray]:
@@ -33,12 +42,10 @@ def head_sprites(data: Path, count: int, seed: int, kept_out: bool = False) -> d
             darken = not kept_out and rng.random() < 0.25
             skin_gain = min(rng.uniform(0.18, 0.35) / skin_colour(avatar).mean(), 1) if darken else 1
             figure = dress(avatar, rng, skin_gain)
-            figure = replace(figure, mesh=figure.mesh.above(1.15))
-        posture = random_posture(rng)
+            figure = make_lifelike(replace(figure, mesh=figure.mesh.above(1.25)), rng)
+        posture, light = _craning(rng), replace(random_light(rng), casts_shadows=rng.random() < 0.6)
         head = (PATCH / 2, PATCH / 2, PATCH_HEAD)
-        sprites[index] = draw_figure(
-            figure, posture, random_light(rng), _elevation(rng), head, (PATCH, PATCH)
-        )
+        sprites[index] = draw_figure(figure, posture, light, _elevation(rng), head, (PATCH, PATCH))
         angles[index] = posture.head
         names.append(figure.avatar.name)
     return {"sprites": sprites, "angles": angles, "avatars": np.array(names)}
