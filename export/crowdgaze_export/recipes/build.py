@@ -29,7 +29,7 @@ from crowdgaze_export.recipes.teacher import Teacher
 # Steps and learning rate in each round. The first round's verifier finds more real heads for the second.
 VERIFIER_ROUNDS = {1: (3_000, 0.02), 2: (16_000, 0.012)}
 TEACHER_STEPS = 2_250
-DIRECTION_STEPS, DIRECTION_RATE = 32_000, 0.012
+DIRECTION_STEPS, DIRECTION_RATE = 22_000, 0.012
 
 
 @dataclass(frozen=True)
