@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from crowdgaze.crops import cut
-from crowdgaze_export.recipes.camera_faults import recolour, spoil
+from crowdgaze_export.camera_faults import recolour, spoil
 from crowdgaze_export.recipes.photos import Photo, random_view
 from crowdgaze_export.recipes.sprites import BODY, BODY_HEAD
 from crowdgaze_export.render.raster import paste

@@ -7,7 +7,7 @@ import numpy as np
 
 from crowdgaze.angles import nearest_class, turn
 from crowdgaze.crops import CROP_SIZE, cut
-from crowdgaze_export.recipes.camera_faults import recolour, spoil
+from crowdgaze_export.camera_faults import recolour, spoil
 from crowdgaze_export.recipes.photos import Photo, random_view
 from crowdgaze_export.recipes.sprites import PATCH, PATCH_HEAD
 from crowdgaze_export.render.raster import paste

@@ -5,14 +5,16 @@ from scipy.special import softmax
 
 from crowdgaze.angles import CLASS_ANGLES
 from crowdgaze.direction.descriptor import Embedder
+from crowdgaze_export.camera_faults import recolour
 from crowdgaze_export.examples import Examples, soft_labels
 from crowdgaze_export.site.gradients import TunableNetwork
 
 _OWN, _KNOWN = 40, 24  # in a batch
-_PASSES, _MOST_STEPS, _WARMING_STEPS = 24, 1200, 150
+_PASSES, _MOST_STEPS, _WARMING_STEPS = 40, 2000, 150
 _RATE = 0.05  # of each layer's own spread of weights
 _LOOSENESS = 1.5
-_HOLD = 2.0  # how firmly a known head's embedding is held where it was
+_DISGUISED = 0.7  # the share of crops that are recoloured, and of those that are patched
+_HOLD = 5.0  # how firmly a known head's embedding is held where it was
 _CLASSES = np.arange(len(CLASS_ANGLES))
 
 
@@ -28,6 +30,7 @@ def tune_network(embedding: bytes, own: Examples, known: Examples) -> bytes:
         batch = Examples.concatenate(
             own[rng.integers(len(own), size=_OWN)], known[rng.integers(len(known), size=_KNOWN)]
         ).jittered(step, _LOOSENESS)
+        _disguise(rng, batch.crops)
         # The known heads are too few to learn from again, so the untuned network's answers are their labels.
         before, (now, gradients) = embed(batch.crops[_OWN:])[0], network(batch.crops)
         labels = np.vstack([soft_labels(batch.angles[:_OWN], _CLASSES), softmax(before @ readout, axis=1)])
@@ -36,6 +39,16 @@ def tune_network(embedding: bytes, own: Examples, known: Examples) -> bytes:
         for name, gradient in gradients(pull / len(batch)).items():
             adams[name].step(gradient, min((step + 1) / _WARMING_STEPS, 1 - step / steps))
     return network.to_bytes()
+
+
+def _disguise(rng: np.random.Generator, crops: np.ndarray) -> None:
+    """In place. A site shows few people, whom the network would otherwise learn by heart."""
+    for row in np.flatnonzero(rng.random(len(crops)) < _DISGUISED):
+        crops[row] = recolour(rng, crops[row])
+    for row in np.flatnonzero(rng.random(_OWN) < _DISGUISED):
+        (top, left), (height, width) = rng.integers(-4, 20, 2), rng.integers(6, 14, 2)
+        patch = np.s_[max(top, 0) : top + height, max(left, 0) : left + width]
+        crops[row][patch] = crops[rng.integers(_OWN)][patch]
 
 
 def _fit_readout(embedded: np.ndarray, known: Examples) -> np.ndarray:
