@@ -32,7 +32,7 @@ def spoil(rng: np.random.Generator, image: np.ndarray, worst_quality: int = 55) 
         start = rng.integers(len(_NOISE) - image.size)
         noise = _NOISE[start : start + image.size].reshape(image.shape) * np.float32(rng.uniform(0.5, 5))
         image = (image + noise).clip(0, 255).astype(np.uint8)
-    if rng.random() < 0.7:
+    if rng.random() < 0.6:
         _, packed = cv2.imencode(
             ".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(worst_quality, 98))]
         )

@@ -29,7 +29,7 @@ from crowdgaze_export.recipes.teacher import Teacher
 # Steps and learning rate in each round. The first round's verifier finds more real heads for the second.
 VERIFIER_ROUNDS = {1: (3_000, 0.02), 2: (16_000, 0.012)}
 TEACHER_STEPS = 2_250
-DIRECTION_STEPS, DIRECTION_RATE = 22_000, 0.012
+DIRECTION_STEPS, DIRECTION_RATE = 32_000, 0.012
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,22 @@ class Build:
     def scaled(self, count: int) -> int:
         return max(round(count * self.scale), 8)
 
-    def lessons(self, real: RealHeads) -> Lessons:
-        rendered = dict(np.load(self.work / "heads.npz"))
+    def renders(self, name: str, count: int, seed: int, from_above: bool = False) -> dict[str, np.ndarray]:
+        path = self.work / f"{name}.npz"
+        if not path.exists():
+            rendered = sprites.head_sprites(self.data, self.scaled(count), seed, from_above=from_above)
+            np.savez(path, allow_pickle=False, **rendered)
+        return dict(np.load(path))
+
+    def usual_renders(self) -> dict[str, np.ndarray]:
+        return self.renders("heads", 64_000, seed=1)
+
+    def all_renders(self) -> dict[str, np.ndarray]:
+        """No photo is taken from as high as many cameras hang, so renders must make up for them."""
+        usual, above = self.usual_renders(), self.renders("above", 20_000, seed=5, from_above=True)
+        return {key: np.concatenate([usual[key], above[key]]) for key in usual}
+
+    def lessons(self, rendered: dict[str, np.ndarray], real: RealHeads) -> Lessons:
         return Lessons(np.random.default_rng(1), rendered, real, self.backdrops)
 
     def detector(self) -> None:
@@ -80,13 +94,11 @@ class Build:
         networks.export_onnx(network, verifier.HEIGHT, verifier.WIDTH, ["verdict"], path)
 
     def teacher(self) -> None:
-        if not (self.work / "heads.npz").exists():
-            rendered = sprites.head_sprites(self.data, self.scaled(64_000), seed=1)
-            np.savez(self.work / "heads.npz", allow_pickle=False, **rendered)
         if not (self.work / "teacher.pt").exists():
             torch.manual_seed(1)
             teacher = Teacher()
-            train_teacher(teacher, self.lessons(RealHeads.of(self.people)), self.scaled(TEACHER_STEPS))
+            lessons = self.lessons(self.usual_renders(), RealHeads.of(self.people))
+            train_teacher(teacher, lessons, self.scaled(TEACHER_STEPS))
             torch.save(teacher.state_dict(), self.work / "teacher.pt")
 
     def taught_heads(self) -> RealHeads:
@@ -107,9 +119,8 @@ class Build:
         if (self.work / "embedding.onnx").exists():
             return
         network = _untrained(networks.direction_network)
-        train_direction(
-            network, self.lessons(self.taught_heads()), self.scaled(DIRECTION_STEPS), DIRECTION_RATE
-        )
+        lessons = self.lessons(self.all_renders(), self.taught_heads())
+        train_direction(network, lessons, self.scaled(DIRECTION_STEPS), DIRECTION_RATE)
         torch.save(network.state_dict(), self.work / "direction.pt")
         path = self.work / "embedding.onnx"
         networks.export_onnx(networks.Embedding(network), CROP_SIZE, CROP_SIZE, ["embedding", "detail"], path)
@@ -121,7 +132,7 @@ class Build:
         unseen = photos.pedestrians(self.data, "calibrate") + photos.groups(self.data, "calibrate")
         build_pose_model(
             (self.work / "embedding.onnx").read_bytes(),
-            dict(np.load(self.work / "heads.npz")),
+            self.all_renders(),
             RealHeads.of(self.people),
             RealHeads.of(unseen),
             self.backdrops,

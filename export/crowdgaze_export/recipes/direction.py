@@ -23,10 +23,10 @@ from crowdgaze_export.recipes.sprites import PATCH, PATCH_HEAD
 from crowdgaze_export.recipes.teacher import Teacher, fine_tune
 
 TEACHER_RENDERED, TEACHER_REAL, TEACHER_HEADLESS = 24, 6, 2  # in a batch
-RENDERED, REAL = 76, 52
+RENDERED, REAL = 68, 60
 # Degrees of doubt in a label: a render's or the teacher's, and one of the eight that came with the photos.
 FINE_SPREAD, COARSE_SPREAD = 11, 24
-SURE = 0.85  # the chance within 45 degrees, below which the teacher labels no head
+SURE = 0.7  # the chance within 45 degrees, below which the teacher labels no head
 BIN_ANGLES = np.arange(BINS) * 360 / BINS
 MIRRORED_BINS = -np.arange(BINS) % BINS
 

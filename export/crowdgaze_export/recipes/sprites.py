@@ -28,7 +28,9 @@ def _craning(rng: np.random.Generator) -> Posture:
     return posture
 
 
-def head_sprites(data: Path, count: int, seed: int, kept_out: bool = False) -> dict[str, np.ndarray]:
+def head_sprites(
+    data: Path, count: int, seed: int, kept_out: bool = False, from_above: bool = False
+) -> dict[str, np.ndarray]:
     """`sprites`, with the `angles` and the names of the `avatars` that they show."""
     rng = np.random.default_rng(seed)
     avatars = [load_avatar(file) for file in avatar_files(data / "avatars", kept_out)]
@@ -42,10 +44,14 @@ def head_sprites(data: Path, count: int, seed: int, kept_out: bool = False) -> d
             darken = not kept_out and rng.random() < 0.25
             skin_gain = min(rng.uniform(0.18, 0.35) / skin_colour(avatar).mean(), 1) if darken else 1
             figure = dress(avatar, rng, skin_gain)
-            figure = make_lifelike(replace(figure, mesh=figure.mesh.above(1.25)), rng)
-        posture, light = _craning(rng), replace(random_light(rng), casts_shadows=rng.random() < 0.6)
+            figure = replace(figure, mesh=figure.mesh.above(1.25))
+            if not from_above or rng.random() < 0.5:
+                figure = make_lifelike(figure, rng)
+        posture = random_posture(rng) if from_above else _craning(rng)
+        light = replace(random_light(rng), casts_shadows=rng.random() < 0.6)
+        elevation = rng.uniform(25, 62) if from_above else _elevation(rng)
         head = (PATCH / 2, PATCH / 2, PATCH_HEAD)
-        sprites[index] = draw_figure(figure, posture, light, _elevation(rng), head, (PATCH, PATCH))
+        sprites[index] = draw_figure(figure, posture, light, elevation, head, (PATCH, PATCH))
         angles[index] = posture.head
         names.append(figure.avatar.name)
     return {"sprites": sprites, "angles": angles, "avatars": np.array(names)}

@@ -45,10 +45,18 @@ def _weather(rng: np.random.Generator, mesh: Mesh, offsets: np.ndarray) -> np.nd
     return np.where(skin, shade, locks).clip(0.2)
 
 
+def _fuller_hair(rng: np.random.Generator, mesh: Mesh, offsets: np.ndarray) -> np.ndarray:
+    """How far each vertex moves. Real hair may stand so far out that it fills the whole crop."""
+    from_skull = offsets - (0, 0, -0.07)
+    is_hair = (mesh.gain.mean(axis=1) < 0.5) & (mesh.weight_of("Head") > 0.5)
+    fullness = is_hair * np.clip((0.02 - offsets[:, 2]) / 0.05, 0, 1)
+    return fullness[:, None] * from_skull * rng.uniform(0, [0.35, 0.15, 0.25]) * (rng.random() < 0.35)
+
+
 def make_lifelike(figure: Figure, rng: np.random.Generator) -> Figure:
     mesh = replace(figure.mesh)
     offsets = mesh.points - figure.avatar.eyes.astype(np.float32)
-    mesh.points = (mesh.points + _reshape(rng, offsets)).astype(np.float32)
+    mesh.points = (mesh.points + _reshape(rng, offsets) + _fuller_hair(rng, mesh, offsets)).astype(np.float32)
     gain = (_weather(rng, mesh, offsets) * openness(mesh, rng) ** rng.uniform(0.2, 1) * 1.1)[:, None]
     # Real hair is never as black as paint, nor real skin as vivid as the avatars'.
     pallor = rng.uniform(-0.03, 0.2) * np.array([1, 0.3, -0.4])
