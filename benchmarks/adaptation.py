@@ -66,7 +66,7 @@ def main() -> None:
         pets = [error_on_the_rest(data, model, scratch) for model in models]
     turning = kept_out_heads.pointing04(data)
     pointing = [turning.errors(model).degrees.mean() for model in models]
-    scenes = [scenarios.glancers(data, seed) for seed in (101, 102)]
+    scenes = [scenarios.glancers(data, seed) for seed in range(101, 105)]
     glances = [
         np.mean([error for scene in scenes for error in glance_errors(scene, model)]) for model in models
     ]

@@ -18,17 +18,17 @@ from crowdgaze_export.shipped_examples import UNSEEN_EXAMPLES, load_examples
 from crowdgaze_export.site.footage import Footage, rows_by_track
 from crowdgaze_export.site.tuning import tune_network
 from crowdgaze_export.site.walkers import find_walks
-from crowdgaze_export.training import MOSTLY_DETAIL, Settings, Trained, train
+from crowdgaze_export.training import Settings, Trained, train
 
 LEAST_WALKERS, LEAST_WALKING_SECONDS = 6, 60
 STRETCHES = 3
 LEAST_GAIN_DEGREES = 0.5
 MOST_FORGETTING_DEGREES = 3.0
 # More would outweigh the shipped examples, and long footage would be refused for forgetting.
-_MOST_SITE_CROPS, _MOST_KNOWN_CROPS = 1800, 3000
+_MOST_SITE_CROPS = 1800
 _LONGEST_STEP_SECONDS = 1.0
 # Many heads look away from their path, and a hinge would make each of them a support vector.
-_SETTINGS = Settings("squared", 0.003, MOSTLY_DETAIL, 0)
+_SETTINGS = Settings("squared", 0.007, (0.2, 0.4, 0.4), 0)
 
 
 class SiteExamples(Examples):
@@ -115,9 +115,7 @@ def adapt(walkers: Walkers, shipped: DirectionModel) -> tuple[Trained, Verdict]:
         rows = np.random.default_rng(0).permutation(np.flatnonzero(allowed & ~walkers.doubtful))
         tuned = tune_network(embedding, site[rows], known)
         return train(
-            SiteExamples.concatenate(site[rows[:_MOST_SITE_CROPS]], known[:_MOST_KNOWN_CROPS]),
-            tuned,
-            settings=_SETTINGS,
+            SiteExamples.concatenate(site[rows[:_MOST_SITE_CROPS]], known), tuned, settings=_SETTINGS
         )
 
     errors = np.empty(len(site))

@@ -10,11 +10,11 @@ from crowdgaze_export.examples import Examples, soft_labels
 from crowdgaze_export.site.gradients import TunableNetwork
 
 _OWN, _KNOWN = 40, 24  # in a batch
-_PASSES, _MOST_STEPS, _WARMING_STEPS = 40, 2000, 150
-_RATE = 0.05  # of each layer's own spread of weights
+_PASSES, _MOST_STEPS, _WARMING_STEPS = 60, 3000, 150
+_RATE = 0.035  # of each layer's own spread of weights
 _LOOSENESS = 1.5
 _DISGUISED = 0.7  # the share of crops that are recoloured, and of those that are patched
-_HOLD = 5.0  # how firmly a known head's embedding is held where it was
+_HOLD = 4.0  # how firmly a known head's embedding is held where it was
 _CLASSES = np.arange(len(CLASS_ANGLES))
 
 
