@@ -74,9 +74,14 @@ def accuracy_figures(data: Path) -> Iterator[Figure]:
     yield Figure("glances followed", np.mean(glances), ">=", 0.9, 0.026)
 
 
+def _median_cost(video: Path) -> speed.Cost:
+    """On a shared machine, one run's ratio can be a quarter off."""
+    return sorted((speed.measure(video) for _ in range(5)), key=lambda cost: cost.times_cheaper)[2]
+
+
 def cost_figures(data: Path) -> Iterator[Figure]:
     video = data / "pets09" / "video.avi"
-    pets = speed.measure(video)
+    pets = _median_cost(video)
     print(speed.describe(pets), file=sys.stderr)
     yield Figure("pets09: stock HOG's time over ours", pets.times_cheaper, ">=", 20)
     with TemporaryDirectory() as scratch:
@@ -84,7 +89,7 @@ def cost_figures(data: Path) -> Iterator[Figure]:
         for name, scene, target in (("empty scene", empty, 60), ("crowd of 50", scenarios.crowd(data), 5)):
             write_clip(scene, clip := Path(scratch, f"{name}.mp4"))
             yield Figure(
-                f"{name}: stock HOG's time over ours", speed.measure(clip).times_cheaper, ">=", target
+                f"{name}: stock HOG's time over ours", _median_cost(clip).times_cheaper, ">=", target
             )
         yield Figure("pets09 peak MiB", pets.peak_mib, "<=", 110)
         longer = Path(scratch, "longer.avi")

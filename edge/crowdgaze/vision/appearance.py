@@ -34,10 +34,13 @@ def colours(image: np.ndarray, heads: np.ndarray, showing: np.ndarray) -> np.nda
 
 def unlikeness(these: np.ndarray, those: np.ndarray) -> np.ndarray:
     """Between each pair of `colours`, over the stripes that both have shown."""
-    these, those = these[:, None], those[None]
+    # Flat rows of 3 * STRIPES numbers are far quicker for numpy than runs of three.
+    (tints, weights), (other_tints, other_weights) = (
+        (each[..., :3].reshape(-1, 3 * STRIPES), each[..., 3].repeat(3, axis=1)) for each in (these, those)
+    )
     # Multiplying across takes each colour's own weight out, and puts both weights in.
-    apart = abs(these[..., :3] * those[..., 3:] - those[..., :3] * these[..., 3:]).sum(axis=(2, 3))
-    return apart / (3 * (these[..., 3] * those[..., 3]).sum(axis=2))
+    apart = abs(tints[:, None] * other_weights - other_tints * weights[:, None]).sum(axis=2)
+    return apart / (weights @ other_weights.T)
 
 
 def portrait(image: np.ndarray, x: float, y: float, size: float) -> np.ndarray:

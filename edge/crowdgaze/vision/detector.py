@@ -86,6 +86,8 @@ class Detector:
 
 def distinct(found: np.ndarray, foreground: Foreground, width: int, height: int) -> Detections:
     """One detection for each head in the frame."""
+    if not len(found):  # most of a day's frames, on which numpy's overheads would be a tenth of the cost
+        return Detections(found[:, :3], found[:, 3], found[:, 3], np.empty((0, STRIPES)))
     x, y, size, chance = found.T
     in_frame = np.minimum(np.minimum(x, width - x), np.minimum(y, height - y)) > 0.3 * size
     found = found[(chance > LEAST_CHANCE) & (size > SMALLEST_HEAD) & in_frame]

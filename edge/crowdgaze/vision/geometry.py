@@ -24,7 +24,8 @@ def within(heads: np.ndarray, boxes: np.ndarray) -> np.ndarray:
 
 def separation(heads: np.ndarray, others: np.ndarray) -> np.ndarray:
     """The distance between each pair, in heights of the larger head."""
-    distance = np.hypot(heads[:, :1] - others[:, 0], heads[:, 1:2] - others[:, 1])
+    # np.hypot takes several times as long.
+    distance = np.sqrt((heads[:, :1] - others[:, 0]) ** 2 + (heads[:, 1:2] - others[:, 1]) ** 2)
     return distance / np.maximum(heads[:, 2:3], others[:, 2])
 
 
