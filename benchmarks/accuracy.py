@@ -96,9 +96,9 @@ def cost_figures(data: Path) -> Iterator[Figure]:
         subprocess.run(
             ["ffmpeg", "-v", "error", "-stream_loop", "9", "-i", video, "-c", "copy", longer], check=True
         )
-        yield Figure(
-            "MiB more over ten times as long", speed.measure(longer).peak_mib - pets.peak_mib, "<=", 2
-        )
+        growths = [speed.measure(longer).peak_mib - speed.measure(video).peak_mib for _ in range(3)]
+        print("growths:", *(f"{growth:.1f}" for growth in growths), file=sys.stderr)
+        yield Figure("MiB more over ten times as long", float(np.median(growths)), "<=", 2)
 
 
 def _show(figure: Figure) -> Figure:

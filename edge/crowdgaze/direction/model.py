@@ -1,8 +1,6 @@
 """A trained model, ready to give directions."""
 
-import ctypes
 import io
-import sys
 from pathlib import Path
 from typing import Self
 
@@ -13,6 +11,7 @@ from crowdgaze.direction import bundle
 from crowdgaze.direction.decoding import OUTPUTS, best_angles
 from crowdgaze.direction.descriptor import Embedder, KlDescriptor, join
 from crowdgaze.inference import open_session
+from crowdgaze.memory import release_freed_memory
 
 
 class DirectionModel:
@@ -44,7 +43,7 @@ class DirectionModel:
             cause = " ".join(str(error).split())[:200]
             raise bundle.damaged(folder, f"it does not run ({type(error).__name__}: {cause})") from error
         del source
-        _release_freed_memory()
+        release_freed_memory()  # loading needs several copies of the weights for a moment
         return model
 
     def probabilities(self, crops: np.ndarray) -> np.ndarray:
@@ -58,9 +57,3 @@ class DirectionModel:
         """Each row's angle, and the chance that it is within 45 degrees of the truth."""
         angles, mass = best_angles(probabilities)
         return angles, np.interp(mass, self._mass, self._chance)
-
-
-def _release_freed_memory() -> None:
-    """Loading needs several copies of the weights for a moment, and glibc would keep the pages."""
-    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
-        libc.malloc_trim(0)

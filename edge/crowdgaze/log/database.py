@@ -90,7 +90,7 @@ def _open(path: Path, uri: str) -> sqlite3.Connection:
     connection = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=3)
     try:
         connection.execute("PRAGMA synchronous = FULL")
-        connection.execute("PRAGMA cache_size = -512")
+        connection.execute("PRAGMA cache_size = -256")
         _check_version(path, connection)
     except BaseException:
         connection.close()

@@ -75,6 +75,7 @@ class Batch:
                     self._begin(recording, fingerprint, frame, start)
                 analysis.process(frame)
                 frames += 1
+                del frame  # so that the next picture takes its place in the heap, and leaves no hole
                 if time.monotonic() - committed >= COMMIT_SECONDS:
                     committed = time.monotonic()
                     writer.commit()
@@ -139,3 +140,4 @@ class Batch:
             systemd.feed_watchdog()
             yield Frame(image, index, recording.seconds)
             index += 1
+            del image
