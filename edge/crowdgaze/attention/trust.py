@@ -28,5 +28,5 @@ FLAG_ADVICE = {
 
 def raised_flags(small: float, doubt: float, slow: float) -> list[str]:
     """From the share of the time that each fault touched."""
-    faults = {"small_heads": small > 1 / 3, "unsure": doubt > 0.12, "slow": slow > 1 / 5}
+    faults = {"small_heads": small > 1 / 3, "unsure": doubt > 0.14, "slow": slow > 1 / 5}
     return [flag for flag, raised in faults.items() if raised]
