@@ -10,9 +10,9 @@ import numpy as np
 
 from crowdgaze.crops import CROP_SIZE
 from crowdgaze.direction import bundle
-from crowdgaze.direction.descriptor import Embedder, KlDescriptor, join
+from crowdgaze.direction.descriptor import KlDescriptor, join
 from crowdgaze.direction.model import DirectionModel
-from crowdgaze.inference import open_session
+from crowdgaze.inference import Network
 from crowdgaze.vision.detector import WEIGHTS
 
 BATCH, ROUNDS = 6, 2000
@@ -37,7 +37,7 @@ def main() -> None:
     crops = np.random.default_rng(0).integers(256, size=(BATCH, CROP_SIZE, CROP_SIZE, 3), dtype=np.uint8)
 
     # onnxruntime's own start-up is paid for by the detector.
-    detector = open_session(WEIGHTS / "verifier.onnx")
+    detector = Network(WEIGHTS / "verifier.onnx")
     ctypes.CDLL(None).malloc_trim(0)
     before = resident_mib()
     model = DirectionModel.load(folder)
@@ -46,9 +46,9 @@ def main() -> None:
     del detector
 
     files = bundle.Bundle.read(folder).files
-    embed = Embedder(files[bundle.EMBEDDING]) if bundle.EMBEDDING in files else lambda _: []
-    kl, svm, outputs = KlDescriptor(model.templates), open_session(files[bundle.SVM]), embed(crops)
-    rest = ms_a_head(lambda: model.decode(svm.run(None, {"descriptors": join(kl(crops), outputs)})[0]))
+    embed = Network(files[bundle.EMBEDDING]) if bundle.EMBEDDING in files else lambda _: []
+    kl, svm, outputs = KlDescriptor(model.templates), Network(files[bundle.SVM]), embed(crops)
+    rest = ms_a_head(lambda: model.decode(svm(join(kl(crops), outputs))[0]))
     print(f"KL map, SVM and decoding  {rest:6.3f} ms a head")
     print(f"frozen network            {ms_a_head(lambda: embed(crops)):6.3f} ms a head")
     print(f"resident, whole model     {memory:6.1f} MiB")

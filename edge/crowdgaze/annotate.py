@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -75,7 +76,7 @@ class AnnotatedVideo:
         self._last_ms = self._offset_ms = 0
 
     def hold(self, frame: Frame) -> None:
-        self._held.append(frame)
+        self._held.append(replace(frame, image=frame.image.copy()))
 
     def drop_held(self) -> None:
         self._held.clear()
@@ -84,7 +85,7 @@ class AnnotatedVideo:
         import av
 
         frame = self._held.popleft()
-        image = frame.image.copy()
+        image = frame.image
         draw(image, heads)
         height, width = (side - side % 2 for side in image.shape[:2])  # H.264 needs even sides
         picture = av.VideoFrame.from_ndarray(np.ascontiguousarray(image[:height, :width]), format="bgr24")

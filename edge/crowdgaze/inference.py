@@ -1,17 +1,36 @@
-"""Opens ONNX models the way a small device needs."""
+"""Runs ONNX models the way a small device needs."""
 
 from pathlib import Path
 
+import numpy as np
 import onnxruntime
 
+BATCH = 16  # bounds the memory that a crowd takes
 
-def open_session(model: Path | bytes) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.inter_op_num_threads = 1
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    # The batch size changes from frame to frame, so an arena would keep its largest size for ever.
-    options.enable_cpu_mem_arena = False
-    options.enable_mem_pattern = False
-    options.log_severity_level = 4  # errors are raised too, and reported once by the caller
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+class Network:
+    """A model with one input. It gives the named `outputs`, or all of them."""
+
+    def __init__(self, model: Path | bytes, outputs: list[str] | None = None) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.inter_op_num_threads = 1
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # Tensors come from onnxruntime's arena: glibc reuses aligned blocks poorly, so its heap would creep.
+        # The arena never shrinks, so the weights, which are copied about while loading, stay out of it.
+        options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
+        options.enable_mem_pattern = False  # the batch size changes from frame to frame
+        options.log_severity_level = 4  # errors are raised too, and reported once by the caller
+        self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        self._input, self._outputs = self._session.get_inputs()[0].name, outputs
+
+    def __call__(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Each output, with a row for each of `rows`."""
+        if len(rows) <= BATCH:
+            return self._run(rows)
+        batches = [self._run(rows[start : start + BATCH]) for start in range(0, len(rows), BATCH)]
+        return [np.concatenate(parts) for parts in zip(*batches, strict=True)]
+
+    def _run(self, rows: np.ndarray) -> list[np.ndarray]:
+        outputs = self._session.run(self._outputs, {self._input: np.ascontiguousarray(rows)})
+        return [output.copy() for output in outputs]  # the originals would pin the arena

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.linalg import block_diag
 from sklearn.utils.extmath import randomized_svd
 
-from crowdgaze.direction.descriptor import Embedder, KlDescriptor, join
+from crowdgaze.direction.descriptor import KlDescriptor, join
+from crowdgaze.inference import Network
 from crowdgaze_export.examples import Examples, mean_templates
 
 # The principal components kept of each part of a descriptor: the KL map, then the network's outputs.
@@ -24,7 +25,7 @@ class Described:
     outputs: list[np.ndarray]
 
     @classmethod
-    def of(cls, examples: Examples, embed: Embedder | None) -> Self:
+    def of(cls, examples: Examples, embed: Network | None) -> Self:
         return cls(examples, embed(examples.crops) if embed else [])
 
     def __len__(self) -> int:

@@ -12,9 +12,9 @@ from crowdgaze import __version__
 from crowdgaze.angles import CLASS_STEP
 from crowdgaze.direction import bundle
 from crowdgaze.direction.decoding import OUTPUTS
-from crowdgaze.direction.descriptor import Embedder
 from crowdgaze.direction.model import DirectionModel
 from crowdgaze.errors import CrowdgazeError
+from crowdgaze.inference import Network
 from crowdgaze_export.conversion import to_onnx
 from crowdgaze_export.examples import Examples
 from crowdgaze_export.features import Described
@@ -56,7 +56,7 @@ def checked_bundle(trained: Trained, examples: Examples) -> bundle.Bundle:
     """The model in memory, once the device's own code has given scikit-learn's answers on `examples`."""
     source = make_bundle(trained)
     sample = examples[np.random.default_rng(0).permutation(len(examples))[:_CHECKED_CROPS]]
-    described = Described.of(sample, Embedder(trained.embedding) if trained.embedding else None)
+    described = Described.of(sample, Network(trained.embedding) if trained.embedding else None)
     points = trained.projection(described.descriptors(trained.projection.templates))
     expected = trained.readout(trained.svm.reference_margins(points))
     gap = np.abs(DirectionModel(source).probabilities(sample.crops) - expected).max()

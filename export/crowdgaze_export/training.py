@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from tqdm import tqdm
 
-from crowdgaze.direction.descriptor import Embedder
+from crowdgaze.inference import Network
 from crowdgaze_export.calibration import Readout, confidence_curve
 from crowdgaze_export.examples import BACKGROUND_CLASS, Examples, soft_labels
 from crowdgaze_export.features import Described, Projection
@@ -69,7 +69,7 @@ def train(
     Where the embedding itself learned from `examples`, cross-validation flatters it. Crops that it never
     saw, given as `calibration`, then set the confidence. `settings` skips the search for the best.
     """
-    embed = Embedder(embedding) if embedding else None
+    embed = Network(embedding) if embedding else None
     folds = assign_folds(examples, FOLDS)
     # From here on a crop's group is its fold, which its copies inherit.
     mirrored = replace(examples, groups=folds).with_mirror_images()

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from crowdgaze.direction.descriptor import Embedder
+from crowdgaze.inference import Network
 from crowdgaze_export.examples import Examples
 from crowdgaze_export.exporting import shipped_embedding
 from crowdgaze_export.shipped_examples import load_examples
@@ -15,7 +15,7 @@ def test_changed_weights_give_the_same_embedding_here_and_on_the_device():
     for weight in network.weights.values():
         weight *= np.random.default_rng(0).normal(1, 0.3, weight.shape)
     assert abs(network(crops)[0] - untouched).mean() > 0.05
-    assert np.allclose(network(crops)[0], Embedder(network.to_bytes())(crops)[0], atol=1e-3)
+    assert np.allclose(network(crops)[0], Network(network.to_bytes())(crops)[0], atol=1e-3)
 
 
 def test_each_layers_gradient_is_the_slope_that_onnxruntime_shows():
@@ -27,7 +27,7 @@ def test_each_layers_gradient_is_the_slope_that_onnxruntime_shows():
         nudge = 0.5 * gradient / length**2
         for move in (nudge, -2 * nudge):
             weight += move
-            heights.append((Embedder(network.to_bytes())(crops)[0] * aim).sum())
+            heights.append((Network(network.to_bytes())(crops)[0] * aim).sum())
         weight += nudge
         assert heights[0] - heights[1] == pytest.approx(1, abs=0.03), name
 
@@ -35,8 +35,8 @@ def test_each_layers_gradient_is_the_slope_that_onnxruntime_shows():
 def test_tuning_moves_the_sites_heads_and_leaves_others_nearly_alone():
     heads = load_examples()
     negatives = Examples(255 - heads.crops[:120], heads.angles[:120], heads.groups[:120])
-    before = Embedder(shipped_embedding())
-    after = Embedder(tune_network(shipped_embedding(), negatives, heads[1000:]))
+    before = Network(shipped_embedding())
+    after = Network(tune_network(shipped_embedding(), negatives, heads[1000:]))
     site, others = (
         np.mean((after(crops)[0] - before(crops)[0]) ** 2)
         for crops in (negatives.crops, heads.crops[200:600])

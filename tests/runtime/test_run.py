@@ -128,6 +128,15 @@ def test_the_annotated_video_is_h264_with_every_frame_even_for_a_logged_file(cro
     assert red > max(blue, green) + 30
 
 
+def test_each_annotated_frame_shows_its_own_picture(crowdgaze):
+    levels = range(40, 200, 10)
+    write_video("fade.avi", [np.full((96, 128, 3), level, np.uint8) for level in levels])
+    assert crowdgaze("run", "--source", "fade.avi", "--annotate", "out.mp4")[0] == 0
+    with av.open("out.mp4") as video:
+        shown = [np.median(frame.to_ndarray(format="bgr24")) for frame in video.decode(video=0)]
+    assert shown == pytest.approx(list(levels), abs=4.5)
+
+
 @pytest.mark.parametrize(("angle", "step"), [(0, (0, 1)), (90, (1, 0)), (180, (0, -1)), (270, (-1, 0))])
 def test_the_dial_points_the_way_the_head_faces(angle, step):
     image = np.zeros((200, 200, 3), np.uint8)

@@ -87,3 +87,13 @@ print(sum(
 ))
 """
     assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"3"]
+
+
+def test_a_picture_may_be_overwritten_once_it_is_processed(plain):
+    def in_one_array():
+        array = np.empty_like(next(demo_images())[0])
+        for (image,) in demo_images():
+            array[:] = image
+            yield [array]
+
+    assert repr(sightings(in_one_array())) == repr(plain)

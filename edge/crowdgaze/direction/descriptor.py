@@ -1,16 +1,11 @@
 """What the SVM sees of a head: the paper's KL map, and the frozen network's embedding."""
 
-from pathlib import Path
-
 import cv2
 import numpy as np
-
-from crowdgaze.inference import open_session
 
 # Black is read as the darkest grey: the logarithm of 0 would swamp the map.
 _DARKEST = 1.0
 _LOG_OF_LEVEL = np.log(np.maximum(np.arange(256), _DARKEST)).astype(np.float32)
-_LARGEST_BATCH = 256
 
 
 class KlDescriptor:
@@ -35,22 +30,6 @@ class KlDescriptor:
         maps = np.maximum(terms[:, 0::3], terms[:, 1::3])
         np.maximum(maps, terms[:, 2::3], out=maps)
         return np.maximum(maps, 0, out=maps)
-
-
-class Embedder:
-    """The frozen network."""
-
-    def __init__(self, network: Path | bytes) -> None:
-        self._session = open_session(network)
-
-    def __call__(self, crops: np.ndarray) -> list[np.ndarray]:
-        """Each of the network's outputs, with a row for each crop."""
-        if len(crops) > _LARGEST_BATCH:
-            batches = [
-                self(crops[start : start + _LARGEST_BATCH]) for start in range(0, len(crops), _LARGEST_BATCH)
-            ]
-            return [np.concatenate(parts) for parts in zip(*batches, strict=True)]
-        return self._session.run(None, {"crops": np.ascontiguousarray(crops)})
 
 
 def join(maps: np.ndarray, outputs: list[np.ndarray]) -> np.ndarray:

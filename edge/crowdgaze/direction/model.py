@@ -9,8 +9,8 @@ import numpy as np
 from crowdgaze.crops import CROP_SIZE
 from crowdgaze.direction import bundle
 from crowdgaze.direction.decoding import OUTPUTS, best_angles
-from crowdgaze.direction.descriptor import Embedder, KlDescriptor, join
-from crowdgaze.inference import open_session
+from crowdgaze.direction.descriptor import KlDescriptor, join
+from crowdgaze.inference import Network
 from crowdgaze.memory import release_freed_memory
 
 
@@ -23,8 +23,8 @@ class DirectionModel:
         with np.load(io.BytesIO(source.files[bundle.TEMPLATES]), allow_pickle=False) as arrays:
             self.templates: np.ndarray = arrays["templates"]
         self._kl = KlDescriptor(self.templates)
-        self._embed = Embedder(source.network(bundle.EMBEDDING)) if self.features == bundle.JOINED else None
-        self._svm = open_session(source.network(bundle.SVM))
+        self._embed = Network(source.network(bundle.EMBEDDING)) if self.features == bundle.JOINED else None
+        self._svm = Network(source.network(bundle.SVM), ["probabilities"])
         self._mass, self._chance = np.array(
             [manifest["confidence"][key] for key in ("mass", "chance")], float
         )
@@ -51,7 +51,7 @@ class DirectionModel:
         if not len(crops):
             return np.empty((0, len(OUTPUTS)), np.float32)
         descriptors = join(self._kl(crops), self._embed(crops) if self._embed else [])
-        return self._svm.run(["probabilities"], {"descriptors": descriptors})[0]
+        return self._svm(descriptors)[0]
 
     def decode(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's angle, and the chance that it is within 45 degrees of the truth."""

@@ -6,7 +6,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
 from crowdgaze.heads import Frame, Heads, Sighting
-from crowdgaze.memory import release_freed_memory
 from crowdgaze.settings import Polygon
 
 if TYPE_CHECKING:
@@ -14,7 +13,6 @@ if TYPE_CHECKING:
     from crowdgaze.config import Config
 
 PRESETS = ("default", "paper", "paper-sliding")
-_FRAMES_BETWEEN_TRIMS = 16
 
 
 class HeadFinder(Protocol):
@@ -62,8 +60,6 @@ class Analysis:
         if self._video:
             self._video.hold(frame)
         self._pass_on(self._pipeline.process(frame))
-        if frame.index % _FRAMES_BETWEEN_TRIMS == 0:
-            release_freed_memory()  # batches of ever-changing size leave holes in the heap
 
     def flush(self) -> None:
         self._pass_on(self._pipeline.flush())

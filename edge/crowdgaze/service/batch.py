@@ -75,7 +75,6 @@ class Batch:
                     self._begin(recording, fingerprint, frame, start)
                 analysis.process(frame)
                 frames += 1
-                del frame  # so that the next picture takes its place in the heap, and leaves no hole
                 if time.monotonic() - committed >= COMMIT_SECONDS:
                     committed = time.monotonic()
                     writer.commit()
@@ -133,11 +132,11 @@ class Batch:
         return iter(tqdm(frames, recording.path.name, recording.frame_count, leave=False, unit=" frames"))
 
     def _read(self, recording: Recording) -> Iterator[Frame]:
-        systemd, index, shape = Systemd(), 0, None
-        while not self.stop and (image := recording.read()) is not None:
+        """Each frame overwrites the last: a freed picture would leave a hole too small for the next."""
+        systemd, index, shape, image = Systemd(), 0, None, None
+        while not self.stop and (image := recording.read(image)) is not None:
             if image.shape != (shape := shape or image.shape):
                 raise SourceError(f"{recording.name} breaks off at frame {index}, which has another size")
             systemd.feed_watchdog()
             yield Frame(image, index, recording.seconds)
             index += 1
-            del image

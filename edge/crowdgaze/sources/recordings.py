@@ -37,7 +37,8 @@ class Recording(ABC):
     def open(self) -> None: ...
 
     @abstractmethod
-    def read(self) -> np.ndarray | None: ...
+    def read(self, spare: np.ndarray | None = None) -> np.ndarray | None:
+        """The next picture, which may take the memory of a `spare` one that the caller is done with."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -87,7 +88,7 @@ class VideoFile(Recording):
             self.frame_count = self._count_frames()
         self._frames_read, self._stamp, self._shift, self.seconds = 0, 0.0, 0.0, 0.0
 
-    def read(self) -> np.ndarray | None:
+    def read(self, spare: np.ndarray | None = None) -> np.ndarray | None:
         assert self._capture
         if self._frames_read and not self._grab():
             if self._broke_off():
@@ -95,7 +96,7 @@ class VideoFile(Recording):
                     f"{self.name} breaks off after {self._frames_read} of {self.frame_count} frames"
                 )
             return None
-        retrieved, image = self._capture.retrieve()
+        retrieved, image = self._capture.retrieve(spare)
         if not retrieved:
             raise SourceError(f"{self.name} breaks off after {self._frames_read} frames")
         stamp = max(self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000, 0) + self._shift
@@ -176,7 +177,7 @@ class FrameFolder(Recording):
         self.modified = max(path.stat().st_mtime for path in self._files)
         self._frames_read, self.seconds = 0, 0.0
 
-    def read(self) -> np.ndarray | None:
+    def read(self, spare: np.ndarray | None = None) -> np.ndarray | None:
         if self._frames_read == self.frame_count:
             return None
         path = self._files[self._frames_read]

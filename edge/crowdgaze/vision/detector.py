@@ -26,6 +26,8 @@ WEIGHTS = Path(__file__).parents[1] / "assets" / "detector"
 SEARCH_SECONDS = 0.27  # between searches: tracks follow their own heads meanwhile
 MOST_EFFORT = 2.0
 CANDIDATES = 10
+# Guesses at a time. numpy keeps spare arrays of each size under 1 KiB, so ever new sizes would take memory.
+SIFTED = 256
 SMALLEST_HEAD = 5.5
 LEAST_CHANCE = 0.15
 SURE = 0.85
@@ -60,14 +62,10 @@ class Detector:
         guesses = self.search.candidates(image, foreground.blobs(), known, effort)
         if not len(guesses):
             return guesses[:, :3]
-        above, head, bust = (
-            foreground.share(boxes_around(guesses, box)) for box in (ABOVE_BOX, HEAD_BOX, BUST_BOX)
-        )
+        above, head = (foreground.share(boxes_around(guesses, box)) for box in (ABOVE_BOX, HEAD_BOX))
         guesses[:, 3] += 0.5 * np.minimum(head, 0.6) - 0.2 * above  # most heads top their blob
-        guesses = guesses[(bust > 0.02) & ~out_of_place(guesses, known[known[:, 3] > SURE])]
-        guesses = guesses[(separation(guesses, known) > 0.75).all(axis=1)]
         most = int(effort * (CANDIDATES + len(known)))
-        guesses = guesses[np.argsort(-guesses[:, 3], kind="stable")[: 5 * most]]
+        guesses = _best_new(guesses, known, foreground, 5 * most)
         alike = abs(np.log(guesses[:, 2:3] / guesses[:, 2])) < 0.5
         return best_apart(guesses, (separation(guesses, guesses) < 0.75) & alike, most)[:, :3]
 
@@ -82,6 +80,20 @@ class Detector:
             again = (moved > np.where(found[:, 3] > 0.9, 0.3, 0.2)) & (found[:, 3] > retry_above)
             found[again] = self._verifier.check(image, found[again, :3])
         return found
+
+
+def _best_new(guesses: np.ndarray, known: np.ndarray, foreground: Foreground, count: int) -> np.ndarray:
+    """The `count` best guesses that could be someone other than the `known`."""
+    guesses, sure = guesses[np.argsort(-guesses[:, 3], kind="stable")], known[known[:, 3] > SURE]
+    best = guesses[:0]
+    for start in range(0, len(guesses), SIFTED):
+        part = guesses[start : start + SIFTED]
+        moving = foreground.share(boxes_around(part, BUST_BOX)) > 0.02
+        new = (separation(part, known) > 0.75).all(axis=1) & ~out_of_place(part, sure)
+        best = np.vstack([best, part[moving & new]])
+        if len(best) >= count:
+            break
+    return best[:count]
 
 
 def distinct(found: np.ndarray, foreground: Foreground, width: int, height: int) -> Detections:

@@ -22,16 +22,22 @@ class Foreground:
         self._size = max(width // factor, 1), max(height // factor, 1)
         self._scale = np.array([self._size[0] / width, self._size[1] / height] * 2)
         self._limits = np.array(self._size * 2)
-        self._background = self._reduce(first)
-        self._noise = np.zeros(self._size[::-1], np.float32)
+        rows, columns = self._size[::-1]
+        # The large working arrays are kept, since freeing them every frame would riddle the heap with holes.
+        self._doubled = np.empty((2 * rows, 2 * columns, 3), np.uint8)
+        self._picture, self._difference = np.empty((2, rows, columns, 3), np.float32)
+        self._planes = list(np.empty((3, rows, columns), np.float32))
+        self._background = self._reduce(first).copy()
+        self._noise = np.zeros((rows, columns), np.float32)
         self._threshold = np.zeros_like(self._noise)
-        self._mask = np.zeros(self._size[::-1], np.uint8)
+        self._mask = np.zeros((rows, columns), np.uint8)
         self._sums = cv2.integral(self._mask)
 
     def _reduce(self, image: np.ndarray) -> np.ndarray:
         # Halving is OpenCV's only quick way to average.
-        doubled = cv2.resize(image, (2 * self._size[0], 2 * self._size[1]))
-        return cv2.resize(doubled, self._size, interpolation=cv2.INTER_AREA).astype(np.float32)
+        doubled = cv2.resize(image, (2 * self._size[0], 2 * self._size[1]), self._doubled)
+        self._picture[:] = cv2.resize(doubled, self._size, interpolation=cv2.INTER_AREA)
+        return self._picture
 
     def _cells(self, boxes: np.ndarray) -> np.ndarray:
         cells = (boxes * self._scale + _OUTWARDS).astype(int)
@@ -44,14 +50,15 @@ class Foreground:
         for left, top, right, bottom in self._cells(people).tolist():
             learning[top:bottom, left:right] = 0
         brightness = self._follow_exposure(picture, learning)
-        self._threshold = np.maximum(3.5 * self._noise, min(max(0.08 * brightness, 4), 9))
+        np.maximum(3.5 * self._noise, min(max(0.08 * brightness, 4), 9), out=self._threshold)
         distance = self._compare(picture)
 
         upheaval = cv2.mean(self._mask, learning)[0] > UPHEAVAL
         step = LEARNING_RATE * min(elapsed, 1) * (10 if upheaval else 1)
-        cv2.accumulate((picture - self._background).clip(-step, step), self._background, learning)
+        change = np.subtract(picture, self._background, out=self._difference)
+        cv2.accumulate(change.clip(-step, step, out=change), self._background, learning)
         # Capping what is learned keeps passers-by from dulling a busy spot, while leaves still do.
-        quiet = np.minimum(distance, 2 * self._noise + 2)
+        quiet = np.minimum(distance, 2 * self._noise + 2, out=distance)
         cv2.accumulateWeighted(quiet, self._noise, min(elapsed / NOISE_SECONDS, 1), learning)
 
     def compare(self, image: np.ndarray) -> None:
@@ -59,10 +66,10 @@ class Foreground:
         self._compare(self._reduce(image))
 
     def _compare(self, picture: np.ndarray) -> np.ndarray:
-        blue, green, red = cv2.split(cv2.absdiff(picture, self._background))
-        distance = cv2.max(cv2.max(blue, green), red)
-        self._mask = (distance > self._threshold).view(np.uint8)
-        self._sums = cv2.integral(self._mask)
+        blue, green, red = cv2.split(cv2.absdiff(picture, self._background, self._difference), self._planes)
+        distance = cv2.max(cv2.max(blue, green, blue), red, blue)
+        np.greater(distance, self._threshold, out=self._mask.view(bool))
+        cv2.integral(self._mask, self._sums)
         return distance
 
     def _follow_exposure(self, picture: np.ndarray, learning: np.ndarray) -> float:

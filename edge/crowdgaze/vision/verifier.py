@@ -5,12 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from crowdgaze.crops import cut
-from crowdgaze.inference import open_session
+from crowdgaze.inference import Network
 
 WIDTH, HEIGHT = 32, 48
 HEAD = 10  # the head's height in the window
 HEAD_Y = 13  # and its centre's row: the rest shows the body
-BATCH = 16  # bounds the memory that a crowd takes
 
 
 def windows(image: np.ndarray, boxes: np.ndarray) -> np.ndarray:
@@ -24,15 +23,14 @@ def windows(image: np.ndarray, boxes: np.ndarray) -> np.ndarray:
 
 class Verifier:
     def __init__(self, path: Path) -> None:
-        self._session = open_session(path)
+        self._network = Network(path)
 
     def check(self, image: np.ndarray, boxes: np.ndarray) -> np.ndarray:
         """For each row (x, y, size): the nearest head's (x, y, size), and the chance that it is one."""
         result = np.empty((len(boxes), 4))
-        for start in range(0, len(boxes), BATCH):
-            guesses, rows = boxes[start : start + BATCH], result[start : start + BATCH]
-            (output,) = self._session.run(None, {"crops": windows(image, guesses)})
-            rows[:, :2] = guesses[:, :2] + output[:, 1:3] * guesses[:, 2:3]
-            rows[:, 2] = guesses[:, 2] * np.exp(output[:, 3].clip(-1, 1))
-            rows[:, 3] = 0.5 + 0.5 * np.tanh(output[:, 0] / 2)
+        if len(boxes):
+            (output,) = self._network(windows(image, boxes))
+            result[:, :2] = boxes[:, :2] + output[:, 1:3] * boxes[:, 2:3]
+            result[:, 2] = boxes[:, 2] * np.exp(output[:, 3].clip(-1, 1))
+            result[:, 3] = 0.5 + 0.5 * np.tanh(output[:, 0] / 2)
         return result

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from onnx import NodeProto, numpy_helper
 from onnx.utils import Extractor
 
-from crowdgaze.direction.descriptor import Embedder
+from crowdgaze.inference import Network
 
 # A layer's output, and a function from the gradient of that to the gradients of its first inputs.
 Pass = tuple[np.ndarray, Callable[[np.ndarray], tuple[np.ndarray, ...]]]
@@ -67,7 +67,7 @@ class TunableNetwork:
         last = [node.output[0] for node in graph.node].index(self._output)
         self._nodes = graph.node[first : last + 1]
         preparing = Extractor(self._model).extract_model([graph.input[0].name], [self._input])
-        self._prepare = Embedder(preparing.SerializeToString())
+        self._prepare = Network(preparing.SerializeToString())
         self._stored = {each.name: numpy_helper.to_array(each).copy() for each in graph.initializer}
         names = [node.input[1] for node in self._nodes if node.op_type in ("Conv", "MatMul")]
         self.weights = {name: self._stored[name] for name in names}

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import softmax
 
 from crowdgaze.angles import CLASS_ANGLES
-from crowdgaze.direction.descriptor import Embedder
+from crowdgaze.inference import Network
 from crowdgaze_export.camera_faults import recolour
 from crowdgaze_export.examples import Examples, soft_labels
 from crowdgaze_export.site.gradients import TunableNetwork
@@ -19,7 +19,7 @@ _CLASSES = np.arange(len(CLASS_ANGLES))
 
 
 def tune_network(embedding: bytes, own: Examples, known: Examples) -> bytes:
-    rng, network, embed = np.random.default_rng(0), TunableNetwork(embedding), Embedder(embedding)
+    rng, network, embed = np.random.default_rng(0), TunableNetwork(embedding), Network(embedding)
     embedded = embed(known.crops)[0]
     readout, hold = _fit_readout(embedded, known), _HOLD / embedded.var(axis=0).sum()
     steps = min(_PASSES * len(own) // _OWN, _MOST_STEPS)
