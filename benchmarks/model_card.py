@@ -61,7 +61,9 @@ def direction_tables(data: Path) -> None:
 
 
 def condition_table(data: Path) -> None:
-    outcomes = {name: scenarios.play(scene) for name, scene in scenarios.trials(data).items()}
+    scenes = scenarios.trials(data)
+    scenes["passing cars, with people inside"] = scenarios.beside_a_road(scenes["plain"], occupied=True)
+    outcomes = {name: scenarios.play(scene) for name, scene in scenes.items()}
     rows = [
         [name, f"{o.f1:.2f}", str(o.people), str(o.tracks), f"{o.mean_error:.0f}"]
         for name, o in outcomes.items()

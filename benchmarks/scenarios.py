@@ -17,6 +17,7 @@ from crowdgaze_export.render.avatar import avatar_files
 from crowdgaze_export.render.scenes import Scene, TrueHead
 from crowdgaze_export.render.script import Glance, Person
 from crowdgaze_export.render.street import Camera
+from crowdgaze_export.render.traffic import Car
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 CAMERA = Camera()
@@ -76,6 +77,21 @@ def glancers(data: Path, seed: int, count: int = 10) -> Scene:
     return replace(scene, people=people, seconds=max(p.route[-1][0] for p in people))
 
 
+def traffic(seed: int, depths: tuple[float, float], seconds: float, occupied: bool = False) -> list[Car]:
+    """Two lanes of cars, each lane at its own speed, from a crawl to 36 km/h."""
+    rng, cars = np.random.default_rng(seed), []
+    for depth, side in zip(sorted(depths, reverse=True), (-1, 1), strict=True):
+        speed = rng.uniform(2, 10)
+        for passing in np.arange(rng.uniform(1, 3), seconds, 9 / speed):
+            colour = tuple(rng.integers(20, 230, 3).tolist())
+            cars.append(Car(passing, depth, side * speed, colour, occupied))
+    return cars
+
+
+def beside_a_road(scene: Scene, occupied: bool = False) -> Scene:
+    return replace(scene, wall=20, cars=traffic(1, (13, 16), scene.seconds, occupied))
+
+
 def trials(data: Path) -> dict[str, Scene]:
     """One scene for each condition that the detector is meant to cope with."""
     plain, avatars = passers(data, 1), cast(data)
@@ -103,6 +119,7 @@ def trials(data: Path) -> dict[str, Scene]:
             plain, people=[*plain.people, *dummies], exposure=lambda t: 1 if t < 8 else 0.7
         ),
         "reflections": replace(plain, people=[*plain.people, *reflections]),
+        "passing cars": beside_a_road(plain),
         "there from the start": Scene(standing, 20, seed=7),
         "still for three minutes": Scene([stayer], 188, fps=2, seed=8),
         "crowd of 50": crowd(data, 10),

@@ -2,7 +2,9 @@
 
 import pytest
 
-from benchmarks.scenarios import DATA, play, trials
+from benchmarks.scenarios import DATA, play, traffic, trials
+from crowdgaze_export.render.scenes import Scene
+from crowdgaze_export.render.street import Camera
 
 if not DATA.is_dir():
     pytest.skip(f"needs {DATA}", allow_module_level=True)
@@ -15,3 +17,9 @@ def test_people_are_found_and_counted(condition):
     assert outcome.f1 >= 0.85
     assert abs(outcome.tracks - outcome.people) <= 0.25 * outcome.people
     assert outcome.mean_error < 35
+
+
+@pytest.mark.parametrize("camera", [Camera(1.6, 3), Camera(7, 22)], ids=["eye level", "from above"])
+def test_cars_get_no_track(camera):
+    scene = Scene([], 10, camera=camera, wall=18, cars=traffic(3, (10, 14), 10))
+    assert play(scene).tracks == 0

@@ -13,6 +13,7 @@ from crowdgaze_export.render.posture import Posture
 from crowdgaze_export.render.raster import Light, draw_figure, paste
 from crowdgaze_export.render.script import STEP_PAIR, Person, bearing
 from crowdgaze_export.render.street import Camera, street
+from crowdgaze_export.render.traffic import Car
 from crowdgaze_export.render.wardrobe import Figure, dress
 
 
@@ -37,6 +38,7 @@ class Scene:
     grey: bool = False
     exposure: Callable[[float], float] = lambda seconds: 1.0
     noise: float = 2.0  # grey levels
+    cars: Sequence[Car] = ()  # behind the people, and the furthest first
 
     def film(self) -> Iterator[tuple[Frame, list[TrueHead]]]:
         rng = np.random.default_rng(self.seed)
@@ -46,6 +48,8 @@ class Scene:
         for index in range(round(self.seconds * self.fps)):
             seconds = index / self.fps
             image = backdrop.copy()
+            for car in self.cars:
+                car.draw(image, self.camera, seconds)
             truth = self._populate(image, figures, seconds)
             image = cv2.convertScaleAbs(cv2.GaussianBlur(image, (3, 3), 0.45), alpha=self.exposure(seconds))
             start = rng.integers(image.size)
