@@ -53,8 +53,8 @@ def run(args: argparse.Namespace) -> int:
     finally:
         if video.frames:
             print(
-                f"Saved {video.frames:,} frames. On a workstation: export-model --video {args.output.name} "
-                "-o site-model. Delete the clip afterwards.",
+                f"Saved {video.frames:,} {'frame' if video.frames == 1 else 'frames'}. On a workstation: "
+                f"export-model --video {args.output.name} -o site-model. Delete the clip afterwards.",
                 file=sys.stderr,
             )
     return 0
