@@ -1,3 +1,3 @@
-from crowdgaze.cli import main
+from crowdgaze.cli import program
 
-raise SystemExit(main())
+program()

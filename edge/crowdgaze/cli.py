@@ -7,7 +7,9 @@ import logging
 import os
 import re
 import sys
+import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NoReturn
 
 from crowdgaze import __version__
@@ -33,6 +35,17 @@ class OneLineParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         message = re.sub(r"\w+://\S+", lambda url: public_name(url[0]), message)
         self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
+
+
+def program() -> NoReturn:
+    """`main`, as the whole of a process."""
+    status = main()
+    if any(thread.daemon for thread in threading.enumerate()):
+        # A thread that wakes inside OpenCV or a camera's library while Python is shutting down would abort.
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(status)
+    sys.exit(status)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

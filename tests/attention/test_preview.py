@@ -273,3 +273,25 @@ def test_a_port_in_use_or_a_missing_camera_is_one_line(server, camera, capsys, m
         assert main(["preview", "--config", str(server.file), "--port", str(port)]) == 1
         (line,) = capsys.readouterr().err.splitlines()
         assert cause in line
+
+
+HANGING_CAMERA = """import cv2, runpy
+from crowdgaze.sources.cameras import Loop
+read, frames = Loop.read, iter(range(30))
+def hang(camera):
+    image = read(camera)
+    if next(frames, None) is None:
+        print("hung", flush=True)
+        while True:
+            cv2.medianBlur(image, 5)
+    return image
+Loop.read = hang
+runpy.run_module("crowdgaze", run_name="__main__")"""
+
+
+def test_it_stops_cleanly_while_a_thread_is_inside_opencv(tmp_path):
+    line = [sys.executable, "-c", HANGING_CAMERA, "preview", "--source", DEMO_CLIP, "--port", "0"]
+    with subprocess.Popen(line, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as preview:
+        assert "hung\n" in preview.stdout
+        preview.terminate()
+        assert preview.wait() == 0

@@ -14,6 +14,7 @@ from crowdgaze.config import Config, add_config_argument, load_config, parse_con
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.preview.server import PreviewServer
 from crowdgaze.preview.viewfinder import Viewfinder
+from crowdgaze.service.supervision import StopRequest
 
 NEW_CONFIG = Path("crowdgaze.yaml")
 IDLE_MINUTES = 30
@@ -51,11 +52,17 @@ def run(args: argparse.Namespace) -> int:
         _tell(f"From another computer, first run there: {tunnel}")
         _tell(f"Drawings are saved to {file}. Ctrl-C stops the page. This link works once:")
         print(server.link, flush=True)
-        server.timeout = 1
-        while time.monotonic() < viewfinder.asked_at + 60 * IDLE_MINUTES:
-            server.handle_request()
-        _tell(f"Stopped, since no page has been open for {IDLE_MINUTES} minutes.")
+        _serve(server, viewfinder)
     return 0
+
+
+def _serve(server: PreviewServer, viewfinder: Viewfinder) -> None:
+    server.timeout = 0.25
+    with StopRequest() as stop:  # an interrupt would close a socket under the thread that is answering on it
+        while not stop and time.monotonic() < viewfinder.asked_at + 60 * IDLE_MINUTES:
+            server.handle_request()
+    if not stop:
+        _tell(f"Stopped, since no page has been open for {IDLE_MINUTES} minutes.")
 
 
 def _config(named: Path | None) -> tuple[Config, Path]:

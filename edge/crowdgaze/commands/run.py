@@ -2,9 +2,7 @@
 
 import argparse
 import logging
-import os
 import shlex
-import sys
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -112,16 +110,5 @@ def _watch(
     from crowdgaze.service.feed import Feed
     from crowdgaze.service.live import Service
 
-    feed, status = Feed(source), 0
-    try:
-        Service(config, method, feed, stop, video).run()
-    except CrowdgazeError as error:
-        logger.error("crowdgaze: %s", error)
-        status = 1
-    if feed.is_running:
-        # A thread that wakes inside a camera's library while Python is shutting down aborts the process.
-        if video:
-            video.close()
-        sys.stderr.flush()
-        os._exit(status)
-    return status
+    Service(config, method, Feed(source), stop, video).run()
+    return 0

@@ -52,10 +52,6 @@ class Feed:
             self._thread.join(1.5)
 
     @property
-    def is_running(self) -> bool:
-        return self._thread.is_alive()
-
-    @property
     def is_silent(self) -> bool:
         return uptime() - self._captured_at > max(SILENCE_SECONDS, 3 * self._interval)
 
