@@ -44,7 +44,9 @@ def test_a_recording_that_is_cut_short_can_be_played(fake_pi, tmp_path, ending):
             process.send_signal(signal.SIGHUP)
         messages = process.stderr.read()
     assert process.returncode == (ending == "camera")
-    assert f"Saved {frames_and_seconds()[0]:,} frame" in messages and "Traceback" not in messages
+    frames, _ = frames_and_seconds()
+    assert ("Saved 1 frame." if frames == 1 else f"Saved {frames:,} frames.") in messages
+    assert "Traceback" not in messages
 
 
 def test_it_leaves_room_on_the_disk(fake_pi, monkeypatch, capsys):
