@@ -13,7 +13,7 @@ from crowdgaze.direction import bundle
 from crowdgaze.direction.descriptor import KlDescriptor, join
 from crowdgaze.direction.model import DirectionModel
 from crowdgaze.inference import Network
-from crowdgaze.vision.detector import WEIGHTS
+from crowdgaze.vision.detector import Detector
 
 BATCH, ROUNDS = 6, 2000
 
@@ -37,7 +37,7 @@ def main() -> None:
     crops = np.random.default_rng(0).integers(256, size=(BATCH, CROP_SIZE, CROP_SIZE, 3), dtype=np.uint8)
 
     # onnxruntime's own start-up is paid for by the detector.
-    detector = Network(WEIGHTS / "verifier.onnx")
+    detector = Detector()
     ctypes.CDLL(None).malloc_trim(0)
     before = resident_mib()
     model = DirectionModel.load(folder)

@@ -9,7 +9,7 @@ BATCH = 16  # bounds the memory that a crowd takes
 
 
 class Network:
-    """A model with one input. It gives the named `outputs`, or all of them."""
+    """It gives the named `outputs`, or all of them."""
 
     def __init__(self, model: Path | bytes, outputs: list[str] | None = None) -> None:
         options = onnxruntime.SessionOptions()
@@ -22,15 +22,16 @@ class Network:
         options.enable_mem_pattern = False  # the batch size changes from frame to frame
         options.log_severity_level = 4  # errors are raised too, and reported once by the caller
         self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-        self._input, self._outputs = self._session.get_inputs()[0].name, outputs
+        self._inputs, self._outputs = [each.name for each in self._session.get_inputs()], outputs
 
     def __call__(self, rows: np.ndarray) -> list[np.ndarray]:
         """Each output, with a row for each of `rows`."""
         if len(rows) <= BATCH:
-            return self._run(rows)
-        batches = [self._run(rows[start : start + BATCH]) for start in range(0, len(rows), BATCH)]
+            return self.run(rows)
+        batches = [self.run(rows[start : start + BATCH]) for start in range(0, len(rows), BATCH)]
         return [np.concatenate(parts) for parts in zip(*batches, strict=True)]
 
-    def _run(self, rows: np.ndarray) -> list[np.ndarray]:
-        outputs = self._session.run(self._outputs, {self._input: np.ascontiguousarray(rows)})
+    def run(self, *inputs: np.ndarray) -> list[np.ndarray]:
+        feed = {name: np.ascontiguousarray(each) for name, each in zip(self._inputs, inputs, strict=True)}
+        outputs = self._session.run(self._outputs, feed)
         return [output.copy() for output in outputs]  # the originals would pin the arena

@@ -1,5 +1,8 @@
 """What cheap cameras do to a picture: colour casts, infrared grey, dusk, blur, noise and compression."""
 
+from fractions import Fraction
+
+import av
 import cv2
 import numpy as np
 
@@ -40,3 +43,29 @@ def spoil(rng: np.random.Generator, image: np.ndarray, worst_quality: int = 55) 
         assert unpacked is not None
         image = unpacked
     return image
+
+
+def smear(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
+    """A soft lens, a slow shutter, or a picture that was enlarged."""
+    across, down = rng.uniform(0.5, 1.4), rng.uniform(0.4, 1.1)
+    return cv2.GaussianBlur(image, (5, 5), across, sigmaY=down)
+
+
+def as_video(rng: np.random.Generator, frames: list[np.ndarray]) -> list[np.ndarray]:
+    """Through a real video codec, which leaves blocks and traces of one frame in the next."""
+    name = "h264" if rng.random() < 0.65 else "mpeg4"
+    encoder, decoder = av.CodecContext.create(name, "w"), av.CodecContext.create(name, "r")
+    assert isinstance(encoder, av.VideoCodecContext) and isinstance(decoder, av.VideoCodecContext)
+    encoder.height, encoder.width = frames[0].shape[:2]
+    encoder.pix_fmt, encoder.time_base = "yuv420p", Fraction(1, 10)
+    encoder.thread_count = decoder.thread_count = 1
+    step = str(rng.integers(20, 37) if name == "h264" else rng.integers(2, 10))
+    encoder.options = {"qp": step, "preset": "superfast"} if name == "h264" else {"qmin": step, "qmax": step}
+    packets = []
+    for index, image in enumerate(frames):
+        frame = av.VideoFrame.from_ndarray(image, format="bgr24")
+        frame.pts = index
+        packets += encoder.encode(frame)
+    packets += encoder.encode(None)
+    decoded = [frame for packet in [*packets, None] for frame in decoder.decode(packet)]
+    return [frame.to_ndarray(format="bgr24") for frame in decoded]

@@ -3,25 +3,21 @@ import pytest
 
 from crowdgaze.angles import turn
 from crowdgaze.direction.decoding import best_angles
-from crowdgaze.vision.hindsight import Hindsight, Moment
-from crowdgaze.vision.track import Track
-
-HEAD = np.array([[50.0, 50, 14]])
+from crowdgaze.vision.hindsight import READING, Hindsight
 
 
-def replay(facing, fps, chance=lambda seconds: 0.9, confirmed_at=0):
+def replay(facing, fps, chance=lambda seconds: 0.9, confirmed_at=0, keys=1):
     """The sightings of four seconds of one track, whose class at each time is given by `facing`."""
-    track = Track(HEAD[0], 0.9, np.ones((8, 4)), 0, resident=False)
-    hindsight, sightings = Hindsight(best_angles), []
+    hindsight, sightings, readings = Hindsight(best_angles), [], []
     for index in range(4 * fps):
         seconds = index / fps
-        track.number = int(seconds >= confirmed_at)
-        probabilities = np.append(
-            np.roll([0.65, 0.15, 0.01, 0.01, 0.01, 0.01, 0.01, 0.15], facing(seconds)), 0
-        )
-        sightings += hindsight.add(
-            Moment(index, seconds, {track: 0}, HEAD, [chance(seconds)], probabilities[None])
-        )
+        if index % keys:
+            hindsight.pass_over(index, seconds)
+            continue
+        probabilities = np.roll([0.65, 0.15, 0.01, 0.01, 0.01, 0.01, 0.01, 0.15], facing(seconds))
+        readings.append((index, 1, (50 + 20 * seconds, 50, 14), chance(seconds), np.append(probabilities, 0)))
+        given, readings = (readings, []) if seconds >= confirmed_at else ([], readings)
+        sightings += hindsight.add(index, seconds, np.array(given, READING))
     return sightings + hindsight.flush()
 
 
@@ -48,3 +44,12 @@ def test_a_short_gap_is_filled_but_a_head_that_is_gone_is_not_logged():
         lambda seconds: 0, 10, chance=lambda seconds: 0 if seconds == 1 or seconds >= 3 else 0.9
     )
     assert [sighting.index for sighting in sightings if len(sighting.heads)] == list(range(30))
+
+
+def test_frames_between_key_frames_are_placed_between_them():
+    sightings = replay(lambda seconds: 7 if seconds < 2 else 0, 30, keys=6)
+    assert [sighting.index for sighting in sightings] == list(range(120))
+    assert [s.heads.x[0] for s in sightings[:115]] == pytest.approx(50 + 20 * np.arange(115) / 30)
+    angles = np.array([sighting.heads.angle[0] for sighting in sightings])
+    assert abs(turn(337.5, angles)).max() <= 23
+    assert ((angles >= 0) & (angles < 360)).all()

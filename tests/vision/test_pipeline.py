@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -13,7 +14,8 @@ import crowdgaze
 from crowdgaze.angles import turn
 from crowdgaze.direction.model import DirectionModel
 from crowdgaze.heads import Frame
-from crowdgaze.pipeline import Pipeline
+from crowdgaze.pipeline import Pipeline, find_heads
+from crowdgaze.vision.geometry import separation
 
 MODEL = DirectionModel.load()
 
@@ -23,8 +25,8 @@ def demo_images(count=55):
     return islice(iter(lambda: capture.read()[1:], None), count)
 
 
-def sightings(images, masks=()):
-    pipeline = Pipeline(MODEL, masks)
+def sightings(images, masks=(), every_frame=True):
+    pipeline = Pipeline(MODEL, masks, every_frame=every_frame)
     found = [
         s for index, (image,) in enumerate(images) for s in pipeline.process(Frame(image, index, index / 10))
     ]
@@ -46,6 +48,49 @@ def test_a_walker_is_followed_and_her_glance_is_seen(plain):
     assert walking.track == glancing.track
     assert abs(turn(90, walking.angle)) < 40
     assert abs(turn(0, glancing.angle)) < 20
+
+
+def test_the_demo_clip_is_read_accurately():
+    truth = np.genfromtxt(Path(__file__).with_name("demo_truth.csv"), delimiter=",", skip_header=1)
+    found, errors, pairs, reported = sightings(demo_images(200), every_frame=False), [], set(), 0
+    for frame in range(0, 200, 5):
+        heads, true = found[frame].heads, truth[truth[:, 0] == frame]
+        reported += len(heads)
+        apart = separation(true[:, 2:5], np.column_stack([heads.x, heads.y, heads.size]))
+        for row, column in zip(*np.nonzero(apart < 0.5), strict=True):
+            reported -= not true[row, 6]
+            if true[row, 6]:
+                errors.append(abs(turn(true[row, 5], heads.angle[column])))
+                pairs.add((true[row, 1], heads.track[column]))
+    assert 2 * len(errors) / (reported + truth[:, 6].sum()) > 0.96
+    assert np.mean(errors) < 15
+    assert len(pairs) == len({track for _, track in pairs}) == 7
+
+
+def test_every_frame_changes_only_how_often_a_head_is_read(plain):
+    def without_frame_angle(found):
+        return repr([replace(s.heads, frame_angle=s.heads.angle) for s in found])
+
+    sparing = sightings(demo_images(), every_frame=False)
+    assert without_frame_angle(sparing) == without_frame_angle(plain)
+    assert np.array_equal(sparing[36].heads.frame_angle, sparing[37].heads.frame_angle)
+    assert not np.array_equal(plain[36].heads.frame_angle, plain[37].heads.frame_angle)
+
+
+def test_a_photo_shows_the_heads_that_the_video_does(plain):
+    *_, (image,) = demo_images(37)
+    heads, wanted = find_heads(image, MODEL), plain[36].heads
+    assert np.sort(heads.x) == pytest.approx(np.sort(wanted.x), abs=3)
+    assert abs(turn(heads.angle[heads.x.argsort()], wanted.frame_angle[wanted.x.argsort()])).max() < 30
+
+
+@pytest.mark.parametrize("shake", [0, 1, 3])
+def test_a_picture_of_people_gets_no_track_even_if_the_camera_shakes(shake):
+    *_, (poster,) = demo_images(120)
+    assert len(find_heads(poster, MODEL)) >= 3
+    moves = ([[1, 0, shake * np.sin(1.7 * n)], [0, 1, shake * np.cos(2.3 * n)]] for n in range(100))
+    shaken = ([cv2.warpAffine(poster, np.array(move), None, borderMode=cv2.BORDER_REFLECT)] for move in moves)
+    assert not any(len(sighting.heads) for sighting in sightings(shaken))
 
 
 def test_the_same_frames_give_the_same_poses(plain):

@@ -2,13 +2,15 @@ import numpy as np
 import pytest
 
 from crowdgaze.vision.detector import Detections
+from crowdgaze.vision.features import halved
 from crowdgaze.vision.tracker import Tracker
 
 SIZE = 12
+BACKGROUND = np.full((100, 320, 4), (128, 128, 128, 0), np.uint8)
 RED, BLUE = (40, 40, 200), (200, 60, 40)
 
 
-def numbers_given(people, seconds, fps):
+def numbers_given(people, seconds, fps, chance=lambda time: 0.95):
     """The track numbers of people given as (colour, a function from time to x, or to None if hidden)."""
     tracker, numbers, rng = Tracker(), [set() for _ in people], np.random.default_rng(1)
     for time in np.arange(0, seconds, 1 / fps):
@@ -16,19 +18,14 @@ def numbers_given(people, seconds, fps):
         seen = [(index, x) for index, (_, path) in enumerate(people) if (x := path(time)) is not None]
         for index, x in seen:
             image[44:130, int(x - 9) : int(x + 9)] = people[index][0]
-        heads = np.array([(x + rng.normal(0, 0.5), 50, SIZE) for _, x in seen]).reshape(-1, 3)
-        tracker.update(
-            image,
-            time,
-            Detections(heads, np.full(len(heads), 0.95), np.ones(len(heads)), np.ones((len(heads), 8))),
-        )
-        for track in tracker.active:
-            if track.number and not track.misses:
-                numbers[seen[abs(heads[:, 0] - track.head[0]).argmin()][0]].add(track.number)
+        rows = np.array([(x + rng.normal(0, 0.5), 50, SIZE, chance(time)) for _, x in seen]).reshape(-1, 4)
+        tracker.update(image, time, Detections.described(rows, halved(image), BACKGROUND))
+        for track in tracker.active[(tracker.active["number"] > 0) & (tracker.active["chance"] > 0)]:
+            numbers[seen[abs(rows[:, 0] - track["place"][0]).argmin()][0]].add(track["number"])
     return numbers
 
 
-@pytest.mark.parametrize("fps", [2, 5, 10, 30])
+@pytest.mark.parametrize("fps", [1, 2, 5, 10, 30])
 def test_two_people_keep_their_tracks_through_a_crossing(fps):
     behind = lambda t: None if abs(t - 4) < 0.3 else 560 - 60 * t  # noqa: E731
     first, second = numbers_given([(RED, lambda t: 80 + 60 * t), (BLUE, behind)], 8, fps)
@@ -36,17 +33,19 @@ def test_two_people_keep_their_tracks_through_a_crossing(fps):
     assert first != second
 
 
-@pytest.mark.parametrize("fps", [2, 10, 30])
+@pytest.mark.parametrize("fps", [1, 2, 10, 30])
 def test_someone_who_passes_behind_a_pillar_is_still_one_person(fps):
     assert numbers_given([(RED, lambda t: None if 3 < t < 5 else 50 + 60 * t)], 9, fps) == [{1}]
 
 
-def test_someone_else_who_comes_out_from_the_pillar_is_another():
+@pytest.mark.parametrize("fps", [2, 5])
+@pytest.mark.parametrize("gap", [0.3, 0.8, 1.2, 1.7, 2])
+def test_someone_else_who_comes_out_from_the_pillar_is_another(gap, fps):
     people = [
         (RED, lambda t: 50 + 60 * t if t < 3 else None),
-        (BLUE, lambda t: 50 + 60 * t if t > 5 else None),
+        (BLUE, lambda t: 50 + 60 * t if t > 3 + gap else None),
     ]
-    assert numbers_given(people, 9, 10) == [{1}, {2}]
+    assert numbers_given(people, 9, fps) == [{1}, {2}]
 
 
 def test_someone_who_enters_where_a_lookalike_just_left_is_another():
@@ -55,6 +54,13 @@ def test_someone_who_enters_where_a_lookalike_just_left_is_another():
         (RED, lambda t: 865 - 60 * t if t > 4 else None),
     ]
     assert numbers_given(people, 8, 10) == [{1}, {2}]
+
+
+def test_weak_detections_keep_a_track_but_begin_none():
+    assert numbers_given([(RED, lambda t: 50 + 60 * t)], 9, 5, lambda t: 0.3) == [set()]
+    # Too long, and too far off its course, to be found again had it been lost.
+    there_and_back = (RED, lambda t: 300 - 250 * np.cos(t / 4))
+    assert numbers_given([there_and_back], 16, 5, lambda t: 0.3 if 3 < t < 13 else 0.95) == [{1}]
 
 
 def test_a_head_that_never_stirs_gets_no_track():

@@ -4,43 +4,55 @@ import cv2
 import numpy as np
 
 from crowdgaze.crops import cut
+from crowdgaze.vision.features import difference
 
 STRIPES = 8  # from the top of the head to the knees
 PORTRAIT = 16
-_EDGES = np.linspace(-0.5, 4.5, STRIPES + 1)
-_STRIPE_BOXES = np.column_stack([np.full(STRIPES, -0.4), _EDGES[:-1], np.full(STRIPES, 0.4), _EDGES[1:]])
+# Six points in each stripe, in head heights from the head's centre.
+_DOWN = np.linspace(-0.35, 4.35, 2 * STRIPES, dtype=np.float32).repeat(3)
+_ACROSS = np.tile(np.float32([-0.3, 0, 0.3]), 2 * STRIPES) * np.where(_DOWN > 0.6, 1.2, 0.7).astype(
+    np.float32
+)
+_MIDDLES = _DOWN.reshape(STRIPES, -1).mean(axis=1)
+_PLAIN_CHANGE = 12  # grey levels
 
 
-def stripe_boxes(heads: np.ndarray) -> np.ndarray:
-    """STRIPES boxes for each head, down the middle of its body."""
-    return (heads[:, None, [0, 1, 0, 1]] + heads[:, None, 2:3] * _STRIPE_BOXES).reshape(-1, 4)
+def describe(
+    half: np.ndarray, background: np.ndarray, heads: np.ndarray, sure: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each person's colours, and the share of their head and chest that differs from the background.
 
+    The colours are [heads, STRIPES, 4]: each stripe's colour times its weight, then the weight, so that
+    they can be averaged.
 
-def colours(image: np.ndarray, heads: np.ndarray, showing: np.ndarray) -> np.ndarray:
-    """[heads, STRIPES, 4]: each stripe's colour times its weight, then the weight. These can be averaged.
-
-    A stripe weighs as much as it shows: where it is no foreground, it is the counter or sign in front.
+    A stripe weighs as much as it shows. Where it matches the background it is the counter or sign in front,
+    and it may be hidden by a nearer one of the `sure` heads.
     """
-    means = np.empty((len(heads), STRIPES, 3), np.float32)
-    for row, (x, y, size) in enumerate(heads.tolist()):
-        column = cut(image, x, y + 2 * size, size * 5 / (2 * STRIPES), 3, 2 * STRIPES)
-        means[row] = cv2.resize(column, (1, STRIPES), interpolation=cv2.INTER_AREA)[:, 0]
+    if not len(heads):
+        return np.empty((0, STRIPES, 4), np.float32), np.empty(0)
+    x, y, size = (heads.T[..., None] / 2).astype(np.float32)
+    points = x + size * _ACROSS - 0.5, y + size * _DOWN - 0.5
+    now, before = (cv2.remap(image, *points, cv2.INTER_LINEAR) for image in (half, background))
+    changed = difference(now, cv2.cvtColor(before, cv2.COLOR_BGRA2BGR)) > _PLAIN_CHANGE
+    stripes = np.dstack([now, changed | (before[..., 3] > 0)]).astype(np.float32)
+    stripes = cv2.resize(stripes, (STRIPES, len(heads)), interpolation=cv2.INTER_AREA)
+    feet = y + 6.5 * size
+    in_front = (abs(x - x.T) < 1.1 * size.T) & (feet < feet.T) & sure
+    hidden_from = np.where(in_front, (y - 0.4 * size).T, np.inf).min(axis=1, keepdims=True)
+    weights = (stripes[..., 3] ** 2 * np.where(y + size * _MIDDLES < hidden_from, 1, 0.1) + 0.02)[..., None]
     # Roots spread out the dark colours that most coats have. Tint outlasts a change of light.
-    roots = np.sqrt(means / 255)
-    brightness = roots.mean(axis=2, keepdims=True)
-    weights = showing[..., None] ** 2 + 0.02
-    return np.concatenate([(brightness + 3 * (roots - brightness)) * weights, weights], axis=2)
+    roots = np.sqrt(stripes[..., :3] / 255)
+    brightness = roots.sum(axis=2, keepdims=True) / 3
+    colours = np.concatenate([(3 * roots - 2 * brightness) * weights, weights], axis=2)
+    return colours, changed[:, _DOWN < 2].mean(axis=1)
 
 
-def unlikeness(these: np.ndarray, those: np.ndarray) -> np.ndarray:
-    """Between each pair of `colours`, over the stripes that both have shown."""
-    # Flat rows of 3 * STRIPES numbers are far quicker for numpy than runs of three.
-    (tints, weights), (other_tints, other_weights) = (
-        (each[..., :3].reshape(-1, 3 * STRIPES), each[..., 3].repeat(3, axis=1)) for each in (these, those)
-    )
+def unlikeness(these: np.ndarray, those: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Between each of these `colours` and the same row of those, and how much of a body both have shown."""
     # Multiplying across takes each colour's own weight out, and puts both weights in.
-    apart = abs(tints[:, None] * other_weights - other_tints * weights[:, None]).sum(axis=2)
-    return apart / (weights @ other_weights.T)
+    apart = abs(these * those[..., 3:] - those * these[..., 3:]).sum(axis=(1, 2))
+    shared = (these[..., 3] * those[..., 3]).sum(axis=1)
+    return apart / (3 * shared), shared / STRIPES
 
 
 def portrait(image: np.ndarray, x: float, y: float, size: float) -> np.ndarray:

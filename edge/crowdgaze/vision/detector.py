@@ -1,116 +1,118 @@
-"""Finds a frame's heads: at the places where tracks expect them, and by searching the foreground."""
+"""Finds heads of every size with one dense network, in the parts of a picture that are worth a look."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
+import cv2
 import numpy as np
 
-from crowdgaze.vision.appearance import STRIPES, stripe_boxes
-from crowdgaze.vision.foreground import Foreground
-from crowdgaze.vision.geometry import (
-    ABOVE_BOX,
-    BUST_BOX,
-    CHEST_BOX,
-    HEAD_BOX,
-    best_apart,
-    boxes_around,
-    out_of_place,
-    separation,
-    within,
+from crowdgaze.inference import Network
+from crowdgaze.vision.appearance import describe
+from crowdgaze.vision.background import CELL
+from crowdgaze.vision.features import (
+    BLOCK,
+    HANDOVER,
+    LARGEST,
+    SMALLEST,
+    STRIDE,
+    UNKNOWN,
+    USUAL,
+    features,
+    halved,
 )
-from crowdgaze.vision.hog import HogModel
-from crowdgaze.vision.search import Search
-from crowdgaze.vision.verifier import Verifier
+from crowdgaze.vision.regions import Region, everywhere, mosaics
 
 WEIGHTS = Path(__file__).parents[1] / "assets" / "detector"
-SEARCH_SECONDS = 0.27  # between searches: tracks follow their own heads meanwhile
-MOST_EFFORT = 2.0
-CANDIDATES = 10
-# Guesses at a time. numpy keeps spare arrays of each size under 1 KiB, so ever new sizes would take memory.
-SIFTED = 256
-SMALLEST_HEAD = 5.5
-LEAST_CHANCE = 0.15
-SURE = 0.85
-BAG_ODDS, MISPLACED_ODDS = 4, 20  # against a head that is on a chest, or that perspective rules out
-SAME_HEAD = 0.6  # head heights
+NETWORK = "heads.onnx"
+LEAST_CHANCE = 0.08  # weaker detections are of no use even to a track that expects them
+SURE = 0.7
+SAME_HEAD = 0.25  # the overlap of two squares, over their union
+_LEAST_LOGIT = np.log(LEAST_CHANCE / (1 - LEAST_CHANCE))
 
 
 @dataclass(frozen=True)
 class Detections:
+    """One picture's heads, as arrays of equal length."""
+
     heads: np.ndarray  # rows (x, y, size)
     chance: np.ndarray
-    foreground: np.ndarray  # the share of the head and chest that differs from the background
-    showing: np.ndarray  # the same, for each of the body's stripes
+    colours: np.ndarray  # with `changed`, as `appearance.describe` gives them
+    changed: np.ndarray
+
+    @classmethod
+    def described(cls, rows: np.ndarray, half: np.ndarray, background: np.ndarray) -> Self:
+        """From rows (x, y, size, chance)."""
+        heads, chance = rows[:, :3], rows[:, 3]
+        return cls(heads, chance, *describe(half, background, heads, chance > SURE))
+
+    def doubted(self, log_odds: np.ndarray) -> Self:
+        return replace(self, chance=self.chance / (self.chance + (1 - self.chance) * np.exp(log_odds)))
+
+    def __len__(self) -> int:
+        return len(self.chance)
+
+    def __getitem__(self, selection: np.ndarray) -> Self:
+        return type(self)(
+            self.heads[selection], self.chance[selection], self.colours[selection], self.changed[selection]
+        )
 
 
 class Detector:
-    def __init__(self, weights: Path, height: int) -> None:
-        self._verifier = Verifier(weights / "verifier.onnx")
-        self.search = Search(HogModel.load(weights / "hog.npy"), height)
+    def __init__(self, weights: Path = WEIGHTS) -> None:
+        self._network = Network(weights / NETWORK)
 
-    def follow(self, image: np.ndarray, expected: np.ndarray) -> np.ndarray:
-        """Rows (x, y, size, chance) for the heads at or near the expected ones."""
-        return self._verify(image, expected, retry_above=0.01)
+    def find(
+        self, image: np.ndarray, half: np.ndarray, background: np.ndarray, at: list[Region]
+    ) -> Detections:
+        """The surest first. `background` is as `features` wants it."""
+        if not at:
+            return Detections.described(np.empty((0, 4)), image, image)
+        pictures, backgrounds = [image, half], [background]
+        for _ in range(max(region.level for region in at)):
+            backgrounds.append(halved(backgrounds[-1]))
+            if len(pictures) < len(backgrounds):
+                pictures.append(halved(pictures[-1]))
+        found = np.vstack([self._scan(mosaic, pictures, backgrounds) for mosaic in mosaics(at)])
+        squares = np.column_stack([found[:, :2] - found[:, 2:3] / 2, found[:, 2], found[:, 2]])
+        best = np.array(cv2.dnn.NMSBoxes(squares, found[:, 3], 0, SAME_HEAD), int)  # type: ignore[arg-type]
+        return Detections.described(found[best], half, background)
 
-    def propose(
-        self, image: np.ndarray, elapsed: float, foreground: Foreground, known: np.ndarray
+    def in_photo(self, image: np.ndarray) -> Detections:
+        """With no background, everywhere."""
+        if min(image.shape[:2]) < BLOCK:
+            return Detections.described(np.empty((0, 4)), image, image)
+        half = halved(image)
+        unknown = np.full((*half.shape[:2], 4), UNKNOWN, np.uint8)
+        return self.find(image, half, unknown, everywhere(*image.shape[:2]))
+
+    def _scan(
+        self, mosaic: list[tuple[Region, int, int]], pictures: list[np.ndarray], backgrounds: list[np.ndarray]
     ) -> np.ndarray:
-        """HOG's best guesses at heads in the foreground, other than the `known`."""
-        # A slow camera's searches are further apart, so each can afford more, and has more to find.
-        effort = min(elapsed / SEARCH_SECONDS, MOST_EFFORT)
-        known = known[known[:, 3] > 0.5]
-        guesses = self.search.candidates(image, foreground.blobs(), known, effort)
-        if not len(guesses):
-            return guesses[:, :3]
-        above, head = (foreground.share(boxes_around(guesses, box)) for box in (ABOVE_BOX, HEAD_BOX))
-        guesses[:, 3] += 0.5 * np.minimum(head, 0.6) - 0.2 * above  # most heads top their blob
-        most = int(effort * (CANDIDATES + len(known)))
-        guesses = _best_new(guesses, known, foreground, 5 * most)
-        alike = abs(np.log(guesses[:, 2:3] / guesses[:, 2])) < 0.5
-        return best_apart(guesses, (separation(guesses, guesses) < 0.75) & alike, most)[:, :3]
-
-    def confirm(self, image: np.ndarray, guesses: np.ndarray) -> np.ndarray:
-        return self._verify(image, guesses, retry_above=0.1)
-
-    def _verify(self, image: np.ndarray, guesses: np.ndarray, retry_above: float) -> np.ndarray:
-        found = self._verifier.check(image, guesses)
-        if len(found):
-            # The network is surest of a head that is well framed, so a large correction is checked again.
-            moved = abs(found[:, :3] - guesses).max(axis=1) / guesses[:, 2]
-            again = (moved > np.where(found[:, 3] > 0.9, 0.3, 0.2)) & (found[:, 3] > retry_above)
-            found[again] = self._verifier.check(image, found[again, :3])
-        return found
-
-
-def _best_new(guesses: np.ndarray, known: np.ndarray, foreground: Foreground, count: int) -> np.ndarray:
-    """The `count` best guesses that could be someone other than the `known`."""
-    guesses, sure = guesses[np.argsort(-guesses[:, 3], kind="stable")], known[known[:, 3] > SURE]
-    best = guesses[:0]
-    for start in range(0, len(guesses), SIFTED):
-        part = guesses[start : start + SIFTED]
-        moving = foreground.share(boxes_around(part, BUST_BOX)) > 0.02
-        new = (separation(part, known) > 0.75).all(axis=1) & ~out_of_place(part, sure)
-        best = np.vstack([best, part[moving & new]])
-        if len(best) >= count:
-            break
-    return best[:count]
-
-
-def distinct(found: np.ndarray, foreground: Foreground, width: int, height: int) -> Detections:
-    """One detection for each head in the frame."""
-    if not len(found):  # most of a day's frames, on which numpy's overheads would be a tenth of the cost
-        return Detections(found[:, :3], found[:, 3], found[:, 3], np.empty((0, STRIPES)))
-    x, y, size, chance = found.T
-    in_frame = np.minimum(np.minimum(x, width - x), np.minimum(y, height - y)) > 0.3 * size
-    found = found[(chance > LEAST_CHANCE) & (size > SMALLEST_HEAD) & in_frame]
-    found = found[np.argsort(-found[:, 3], kind="stable")]
-    found = best_apart(found, separation(found, found) < SAME_HEAD, len(found))
-    # A head on the chest of a surer one is more often a bag than a second person.
-    carried = np.tril(within(found, boxes_around(found, CHEST_BOX)), -1).any(axis=1)
-    odds = np.where(
-        out_of_place(found, found[found[:, 3] > SURE]), MISPLACED_ODDS, 1 + (BAG_ODDS - 1) * carried
-    )
-    found[:, 3] /= found[:, 3] + odds * (1 - found[:, 3])
-    head, bust = (foreground.share(boxes_around(found, box)) for box in (HEAD_BOX, BUST_BOX))
-    showing = foreground.share(stripe_boxes(found)).reshape(-1, STRIPES)
-    return Detections(found[:, :3], found[:, 3], np.minimum(2 * head, (head + bust) / 2), showing)
+        """Rows (x, y, size, chance), several for each head."""
+        width = -(-max(x + region.width for region, x, _ in mosaic) // BLOCK) * BLOCK
+        height = -(-max(y + region.height for region, _, y in mosaic) // BLOCK) * BLOCK
+        picture = np.zeros((height, width, 3), np.uint8)
+        background = np.zeros((height // 2, width // 2, 4), np.uint8)
+        owners = np.full((height // CELL, width // CELL), -1)
+        for index, ((across, down, level, left, top), x, y) in enumerate(mosaic):
+            picture[y : y + down, x : x + across] = pictures[level][top : top + down, left : left + across]
+            part = backgrounds[level][top // 2 : (top + down) // 2, left // 2 : (left + across) // 2]
+            background[y // 2 : (y + down) // 2, x // 2 : (x + across) // 2] = part
+            owners[y // CELL : (y + down) // CELL, x // CELL : (x + across) // CELL] = index
+        planes, cells = features(picture, background)
+        # Each of the network's cells holds two by two of the map's.
+        guesses = self._network.run(planes[None], cells[None])[0].reshape(-1, 4)
+        (hits,) = np.nonzero(guesses[:, 0] > _LEAST_LOGIT)
+        hits = hits[owners.ravel()[hits // 4] >= 0]
+        row, column, lower, right = np.unravel_index(hits, (*owners.shape, 2, 2))
+        moves = np.array([(r.left - x, r.top - y, 2**r.level) for r, x, y in mosaic])[owners[row, column]]
+        found = guesses[hits][:, [1, 2, 3, 0]].astype(float)
+        found[:, 0] = STRIDE * (found[:, 0] + 2 * column + right + 0.5) + moves[:, 0]
+        found[:, 1] = STRIDE * (found[:, 1] + 2 * row + lower + 0.5) + moves[:, 1]
+        found[:, 2] = USUAL * np.exp(found[:, 2])
+        # Heads too small for this level are seen better in the one below.
+        own = (found[:, 2] > np.where(moves[:, 2] > 1, HANDOVER, SMALLEST)) & (found[:, 2] < 1.1 * LARGEST)
+        found[:, :3] *= moves[:, 2:]
+        found[:, 3] = 1 / (1 + np.exp(-found[:, 3]))
+        return found[own]

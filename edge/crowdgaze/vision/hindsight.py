@@ -2,108 +2,156 @@
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from crowdgaze.angles import turn
+from crowdgaze.direction.decoding import OUTPUTS
 from crowdgaze.heads import Heads, Sighting
-from crowdgaze.vision.track import Track
 
-DELAY_SECONDS = 0.6
-# Frames are weighted by a bell curve, this wide towards the future.
+DELAY_SECONDS = 0.5 - 1e-6
+# Readings are weighted by a bell curve, this wide towards the future.
 SMOOTHING_SECONDS = 0.35
 # Its width towards the past, by the head's size in pixels: single frames of the smallest heads say little.
 MEMORY_BY_SIZE = ((9, 12.5), (1.2, 0.45))
-PAST_SECONDS = 2.0
-LONGEST_GAP = 0.35  # seconds for which a head may go undetected and still be logged
+PAST_SECONDS = 2.0 + 1e-6
+LONGEST_GAP = 1.1  # seconds between two detections that are joined up
+LEAST_CHANCE = 0.6  # of being a head, averaged over the detections around a moment
+CHANCE_SECONDS = 0.6
 
-LEAST_CHANCE = 0.45  # of being a head, averaged over the detections around a moment
-
+# One look at one person's head. Its chance is 0 where the head was not detected, but only expected.
+READING = np.dtype(
+    [
+        ("index", np.int64),
+        ("number", np.int64),
+        ("head", float, 3),
+        ("chance", float),
+        ("probabilities", np.float32, len(OUTPUTS)),
+    ]
+)
 Decoder = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
-@dataclass(frozen=True)
-class Moment:
+@dataclass
+class _KeyFrame:
     index: int
     seconds: float
-    rows: dict[Track, int]
-    heads: np.ndarray  # rows (x, y, size)
-    chance: list[float]  # the verifier's; 0 where the head is only expected
-    probabilities: np.ndarray
+    following: list[tuple[int, float]] = field(default_factory=list)  # the frames up to the next key frame
 
 
 class Hindsight:
+    """Who is where is settled on key frames, those that the detector saw. The others are placed between."""
+
     def __init__(self, decode: Decoder) -> None:
         self._decode = decode
-        self._past: deque[Moment] = deque()
-        self._waiting: deque[Moment] = deque()
+        self._keys: deque[_KeyFrame] = deque()
+        self._settled = 0  # how many of them are in the past
+        self._last = Heads.empty()
+        self._readings = np.zeros(0, READING)
 
-    def add(self, moment: Moment) -> list[Sighting]:
-        self._waiting.append(moment)
+    def waits_for(self, indices: np.ndarray) -> np.ndarray:
+        """Whether a reading of each of these frames can still be of use."""
+        return indices >= (self._keys[self._settled - 1].index if self._settled else -np.inf)
+
+    def pass_over(self, index: int, seconds: float) -> None:
+        self._keys[-1].following.append((index, seconds))
+
+    def add(self, index: int, seconds: float, readings: np.ndarray) -> list[Sighting]:
+        """A key frame. The readings may be of earlier frames too."""
+        self._keys.append(_KeyFrame(index, seconds))
+        if len(readings):
+            self._readings = np.append(
+                self._readings[self._readings["index"] >= self._keys[0].index], readings
+            )
         ready = []
-        while moment.seconds - self._waiting[0].seconds >= DELAY_SECONDS - 1e-6:
-            ready.append(self._release())
+        while seconds - self._keys[self._settled].seconds >= DELAY_SECONDS:
+            ready += self._release()
         return ready
 
     def flush(self) -> list[Sighting]:
-        ready = [self._release() for _ in range(len(self._waiting))]
-        self._past.clear()
+        ready = [sighting for _ in range(len(self._keys) - self._settled) for sighting in self._release()]
+        if self._keys:
+            ready += self._between(self._keys[-1], self._last, np.inf)
+        self._keys, self._settled, self._readings = deque(), 0, self._readings[:0]
         return ready
 
-    def _release(self) -> Sighting:
-        moment = self._waiting.popleft()
-        self._past.append(moment)
-        while moment.seconds - self._past[0].seconds > PAST_SECONDS + 1e-6:
-            self._past.popleft()
-        tracks = [
-            track
-            for track, row in moment.rows.items()
-            if track.number and (moment.chance[row] or self._returns(track, moment.seconds))
-        ]
-        if not tracks:
-            return Sighting(moment.index, moment.seconds, Heads.empty())
-        rows = [moment.rows[track] for track in tracks]
-        own = moment.probabilities[rows]
-        smoothed, chance = self._smoothed(tracks, own, moment)
-        angles, confidence = self._decode(np.vstack([own, smoothed]))
-        numbers, count = np.array([track.number for track in tracks]), len(tracks)
-        x, y, size = moment.heads[rows].T
-        heads = Heads(numbers, x, y, size, angles[:count], angles[count:], confidence[count:])
-        order = np.argsort(numbers)
-        return Sighting(moment.index, moment.seconds, heads[order[chance[order] >= LEAST_CHANCE]])
+    def _release(self) -> list[Sighting]:
+        key = self._keys[self._settled]
+        while self._settled > 1 and key.seconds - self._keys[0].seconds > PAST_SECONDS:
+            self._keys.popleft()
+            self._settled -= 1
+        heads = self._settle(self._settled)
+        ready = self._between(self._keys[self._settled - 1], heads, key.seconds) if self._settled else []
+        self._settled, self._last = self._settled + 1, heads
+        return [*ready, Sighting(key.index, key.seconds, self._own_angles(key.index, heads))]
 
-    def _returns(self, track: Track, seconds: float) -> bool:
-        return any(
-            track in later.rows and later.chance[later.rows[track]] and later.seconds - seconds < LONGEST_GAP
-            for later in self._waiting
+    def _settle(self, now: int) -> Heads:
+        indices = np.array([key.index for key in self._keys])
+        readings = self._readings[(self._readings["chance"] > 0) & (self._readings["index"] >= indices[0])]
+        if not len(readings):
+            return Heads.empty()
+        apart = np.array([key.seconds for key in self._keys]) - self._keys[now].seconds
+        numbers, columns = np.unique(readings["number"], return_inverse=True)
+        grid = np.zeros((len(indices), len(numbers)), READING)
+        grid[indices.searchsorted(readings["index"]), columns] = readings
+        seen = grid["chance"] > 0
+        before, after = now - seen[now::-1].argmax(axis=0), now + seen[now:].argmax(axis=0)
+        near = np.exp(-0.5 * (apart / CHANCE_SECONDS) ** 2)
+        shown = (
+            seen[: now + 1].any(axis=0)
+            & seen[now:].any(axis=0)
+            & (apart[after] - apart[before] < LONGEST_GAP)
         )
+        shown &= near @ grid["chance"] >= LEAST_CHANCE * (near @ seen)
+        grid, before, after, columns = grid[:, shown], before[shown], after[shown], np.arange(shown.sum())
+        share = apart[before] / (apart[before] - apart[after] - 1e-9)
+        first, last = grid["head"][before, columns], grid["head"][after, columns]
+        x, y, size = (first + share[:, None] * (last - first)).T
 
-    def _smoothed(
-        self, tracks: list[Track], own: np.ndarray, moment: Moment
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each track's probabilities of direction, and its chance of being a head."""
-        moments = (*self._past, *self._waiting)
-        starts = np.cumsum([0] + [len(other.rows) for other in moments]).tolist()
-        # Where a track is absent from a moment, it takes the row of zeros that is added last.
-        rows = np.array(
-            [
-                [start + other.rows[track] if track in other.rows else -1 for track in tracks]
-                for other, start in zip(moments, starts, strict=False)
-            ]
-        )
-        chance = np.array([chance for other in moments for chance in other.chance] + [0.0])[rows]
-        probabilities = np.vstack([*(other.probabilities for other in moments), np.zeros_like(own[:1])])[rows]
-        apart = np.array([[other.seconds - moment.seconds] for other in moments])
-        near = np.exp(-0.5 * (apart / SMOOTHING_SECONDS) ** 2) * (chance > 0)
-        memory = np.interp([moment.heads[moment.rows[track], 2] for track in tracks], *MEMORY_BY_SIZE)
-        weights = np.where(apart < 0, np.exp(-0.5 * (apart / memory) ** 2), near) * chance
-        # Frames that disagree with the first estimate count for less, which keeps a glance's edges sharp.
-        first = _mean(weights, probabilities)
-        weights *= np.sqrt((probabilities * first).sum(axis=2) + 0.02)
-        return _mean(weights, probabilities), (near * chance).sum(axis=0) / near.sum(axis=0)
+        probabilities, apart = grid["probabilities"], apart[:, None]
+        widths = np.where(apart < 0, np.interp(size, *MEMORY_BY_SIZE), SMOOTHING_SECONDS)
+        weights = np.exp(-0.5 * (apart / widths) ** 2) * grid["chance"]
+        # Readings that disagree with the first estimate count for less, which keeps a glance's edges sharp.
+        weights *= np.sqrt((probabilities * _mean(weights, probabilities)).sum(axis=2) + 0.02)
+        own = probabilities[np.where(share < 0.5, before, after), columns]
+        angles, confidence = self._decode(np.vstack([own, _mean(weights, probabilities)]))
+        count = len(columns)
+        return Heads(numbers[shown], x, y, size, angles[:count], angles[count:], confidence[count:])
+
+    def _between(self, key: _KeyFrame, then: Heads, until: float) -> list[Sighting]:
+        """The frames that follow `key`, up to the next key frame's heads."""
+        last = self._last
+        if not len(last) or not key.following:
+            return [Sighting(index, seconds, last) for index, seconds in key.following]
+        start = np.array([last.x, last.y, last.size, last.frame_angle, last.angle, last.confidence])
+        rows, others = np.nonzero(last.track[:, None] == then.track)
+        change, staying = np.zeros_like(start), np.zeros(len(last), bool)
+        ends = np.array([then.x, then.y, then.size, then.frame_angle, then.angle, then.confidence])[:, others]
+        change[:, rows], staying[rows] = ends - start[:, rows], True
+        change[3], change[4] = 0, turn(0, change[4])
+        sightings = []
+        for index, seconds in key.following:
+            share = (seconds - key.seconds) / (until - key.seconds)
+            columns = start + share * change
+            columns[4] %= 360
+            heads = Heads(last.track, *columns)
+            heads = heads if share < 0.5 or len(rows) == len(last) else heads[staying]
+            sightings.append(Sighting(index, seconds, self._own_angles(index, heads)))
+        return sightings
+
+    def _own_angles(self, index: int, heads: Heads) -> Heads:
+        """Where a head was read in this frame without being detected, `frame_angle` is that reading's."""
+        readings = self._readings[(self._readings["index"] == index) & (self._readings["chance"] == 0)]
+        if len(readings):
+            rows, own = np.nonzero(heads.track[:, None] == readings["number"])
+            angles = heads.frame_angle.copy()
+            angles[rows] = self._decode(readings["probabilities"][own])[0]
+            return replace(heads, frame_angle=angles)
+        return heads
 
 
 def _mean(weights: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """[moments, tracks] and [moments, tracks, classes] to [tracks, classes]."""
-    total = np.einsum("mt,mtc->tc", weights, probabilities)
+    """[frames, tracks] and [frames, tracks, classes] to [tracks, classes]."""
+    total = np.einsum("ft,ftc->tc", weights, probabilities)
     return total / total.sum(axis=1, keepdims=True)

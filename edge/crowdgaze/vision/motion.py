@@ -1,51 +1,48 @@
-"""A constant-velocity Kalman filter for one head, in seconds and head heights."""
+"""Constant-velocity Kalman filters for many heads at once, in seconds and head heights."""
 
-import math
+import numpy as np
 
-WALKING_SPEED = 5.0  # the doubt about a new head's speed, in head heights a second
-AGILITY = 6.0  # the variance that velocity gains in a second
+WALKING_SPEED = 4.0  # the doubt about a new head's speed, in head heights a second
+AGILITY = 5.0  # the variance that velocity gains in a second
 JITTER = 0.15  # of a detection, in head heights
 SIZE_SECONDS = 0.35
 
+# Both axes share one covariance: of place, of place with speed, and of speed.
+FIELDS = [("head", float, 3), ("velocity", float, 2), ("covariance", float, 3), ("seen", float)]
+FIRST_COVARIANCE = (JITTER**2, 0, WALKING_SPEED**2)
 
-class Motion:
-    def __init__(self, x: float, y: float, size: float, seconds: float) -> None:
-        self.x, self.y, self.size, self.seconds = x, y, size, seconds
-        self.vx = self.vy = 0.0
-        # Both axes share one covariance: of place, of place with speed, and of speed.
-        self._covariance = (JITTER**2, 0.0, WALKING_SPEED**2)
 
-    @property
-    def speed(self) -> float:
-        return math.hypot(self.vx, self.vy) / self.size
+def speeds(tracks: np.ndarray) -> np.ndarray:
+    return np.hypot(*tracks["velocity"].T) / tracks["head"][:, 2]
 
-    def _covariance_after(self, gap: float) -> tuple[float, float, float]:
-        place, both, speed = self._covariance
-        return (
-            place + 2 * gap * both + gap**2 * speed + AGILITY * gap**3 / 3,
-            both + gap * speed + AGILITY * gap**2 / 2,
-            speed + AGILITY * gap,
-        )
 
-    def expected(self, seconds: float) -> tuple[float, float, float, float]:
-        """(x, y, size), and the variance of a detection about that place."""
-        gap = seconds - self.seconds
-        return (
-            self.x + gap * self.vx,
-            self.y + gap * self.vy,
-            self.size,
-            self._covariance_after(gap)[0] + JITTER**2,
-        )
+def expected(tracks: np.ndarray, seconds: float | np.ndarray) -> np.ndarray:
+    """Rows (x, y, size)."""
+    heads = tracks["head"].copy()
+    heads[:, :2] += (seconds - tracks["seen"])[:, None] * tracks["velocity"]
+    return heads
 
-    def correct(self, x: float, y: float, size: float, seconds: float, trust: float) -> None:
-        """`trust`, from 0 to 1, keeps doubtful detections from dragging the track off its course."""
-        gap = seconds - self.seconds
-        place, both, speed = self._covariance_after(gap)
-        expected_x, expected_y = self.expected(seconds)[:2]
-        variance = place + JITTER**2 / trust
-        pull, push = place / variance, both / variance
-        self.x, self.y = expected_x + pull * (x - expected_x), expected_y + pull * (y - expected_y)
-        self.vx, self.vy = self.vx + push * (x - expected_x), self.vy + push * (y - expected_y)
-        self._covariance = (place * (1 - pull), both * (1 - pull), speed - push * both)
-        self.size += (size - self.size) * (1 - math.exp(-gap * trust / SIZE_SECONDS))
-        self.seconds = seconds
+
+def covariance_at(tracks: np.ndarray, seconds: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    gap, (place, both, speed) = seconds - tracks["seen"], tracks["covariance"].T
+    gained = AGILITY * gap
+    return (
+        place + gap * (2 * both + gap * (speed + gained / 3)),
+        both + gap * (speed + gained / 2),
+        speed + gained,
+    )
+
+
+def correct(tracks: np.ndarray, heads: np.ndarray, seconds: float, trust: np.ndarray) -> None:
+    """`trust`, from 0 to 1, keeps doubtful detections from dragging a track off its course."""
+    place, both, speed = covariance_at(tracks, seconds)
+    variance = place + JITTER**2 / trust
+    pull, push, head = place / variance, both / variance, expected(tracks, seconds)
+    surprise = heads - head
+    head[:, :2] += pull[:, None] * surprise[:, :2]
+    head[:, 2] += surprise[:, 2] * (1 - np.exp((tracks["seen"] - seconds) * trust / SIZE_SECONDS)).clip(
+        0, 0.6
+    )
+    tracks["velocity"] += push[:, None] * surprise[:, :2]
+    tracks["covariance"] = np.transpose([place * (1 - pull), both * (1 - pull), speed - push * both])
+    tracks["head"], tracks["seen"] = head, seconds

@@ -1,179 +1,260 @@
-"""Holds one track for each person, through crossings and short hiding."""
-
-import math
+"""Holds one track for each person, through crossings and hiding, and tells people from fixtures."""
 
 import numpy as np
 
-from crowdgaze.vision import appearance
+from crowdgaze.vision import appearance, motion
 from crowdgaze.vision.detector import Detections
-from crowdgaze.vision.geometry import (
-    BODY_BOX,
-    STRIDING_BOX,
-    boxes_around,
-    separation,
-    within,
-)
-from crowdgaze.vision.track import Track
+from crowdgaze.vision.geometry import boxes_around, separation, within
 
-COAST_SECONDS = 0.5  # for which a missed track still claims detections
+BODY_BOX = (-1.3, -0.8, 1.3, 6.8)
+STRIDING_BOX = (-2.0, -1.1, 2.0, 7.0)
+COAST_SECONDS = 0.9  # for which a missed track still claims detections
 LOST_SECONDS = 8.0  # for which a new track may turn out to be an old one
-LEAVING_SECONDS = 0.8  # someone lost this near the edge has left
-TRIAL_SECONDS = 6.0  # for which a head may show no life before it is given up
+TRIAL_SECONDS = 6.0  # for which a head may show no life before it is taken for a fixture
 STILL_SECONDS = 600.0  # the same, for someone known to be alive
-BIRTH_CHANCE, RESIDENT_CHANCE = 0.5, 0.8
-LEAST_HEALTH = 0.35
-LEAST_FOREGROUND = 0.15
-COLOUR_SPREAD = 0.03  # the usual unlikeness between two views of one person
-MATCH_LIMIT = 9.0
+RESIDENT_SECONDS = 30.0
+CHANGED = 0.3
+HOP = 4
+ODDS_BY_IDLE = ((0.5, 3), (-0.5, 1.2))
+STROLL = 1.0
+HOLD = 0.6
+MOST_TRACKS = 400
+
+BIRTH = 0.55  # the least chance with which a detection begins a track
+DOUBT = 0.68  # a chance above this is evidence of a person, and one below it is evidence against
+EVIDENCE = 0.45  # the sum of that which confirms a track
+LEAST_HEALTH = 0.25
+HEALTH_SECONDS = 0.8
+LEAST_SIZE = 6.3
+WALKED = 0.8  # head heights from where it was first seen
+STIR = 0.015  # the least movement of a head, in head heights, that is a sign of life
+STIRS = 3
+STIR_SECONDS = 0.3
+
+# Costs are negative log likelihoods, so these are the spreads between two views of one person.
+SIZE_SPREAD = 0.17
+COLOUR_SPREAD = 0.045
+COLOUR_SECONDS = 2.0
+MATCH_LIMIT = 8.0
 REUNION_LIMIT = 8.0
-MOST_TRACKS = 300
+TAIL = 4
+COLOUR_CAP = 14
+
+TRACK = np.dtype(
+    [
+        *motion.FIELDS,
+        ("id", np.int64),  # of every track, in the order in which they began
+        ("number", np.int64),  # of a person; 0 until it is confirmed
+        ("place", float, 3),  # now: as detected, or else as expected
+        ("chance", float),  # now: the detection's, or else 0
+        ("changed", float),  # as last detected
+        ("health", float),  # a running mean of the detections' chances
+        ("evidence", float),
+        ("sightings", float),
+        ("colours", np.float32, (appearance.STRIPES, 4)),
+        ("origin", float, 3),
+        ("began", float),
+        ("sure_at", float),
+        ("alive_at", float),
+        ("stirs", float),
+        ("walked_at", float),
+    ]
+)
 
 
-def _pairs(costs: np.ndarray, limit: float) -> dict[int, int]:
-    """Pairs rows with columns, cheapest first."""
-    rows, columns = np.nonzero(costs < limit)
-    order = np.argsort(costs[rows, columns], kind="stable")
+def _pairs(rows: np.ndarray, columns: np.ndarray, costs: np.ndarray, limit: float) -> np.ndarray:
+    """Picks from the possible pairs, cheapest first, so that no row or column is used twice."""
+    order = costs.argsort(kind="stable")[: np.count_nonzero(costs < limit)]
     pairs: dict[int, int] = {}
+    taken = set()
     for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
-        if row not in pairs and column not in pairs.values():
+        if row not in pairs and column not in taken:
             pairs[row] = column
-    return pairs
+            taken.add(column)
+    return np.array(list(pairs.items()), int).reshape(-1, 2).T
 
 
-def last_heads(tracks: list[Track]) -> np.ndarray:
-    return np.array([track.head for track in tracks]).reshape(-1, 3)
+def _colour_costs(these: np.ndarray, those: np.ndarray) -> np.ndarray:
+    """The less of their clothes two views show, the less a difference can say."""
+    unlike, shown = appearance.unlikeness(these, those)
+    return np.minimum(unlike / COLOUR_SPREAD, 2.5 + COLOUR_CAP * shown)
+
+
+def _size_costs(these: np.ndarray, those: np.ndarray) -> np.ndarray:
+    return (np.log(these[:, 2] / those[:, 2]) / SIZE_SPREAD) ** 2 / 2
 
 
 class Tracker:
     def __init__(self) -> None:
-        self.active: list[Track] = []
-        self._lost: list[Track] = []
-        self._numbers = 0
+        self.active = np.zeros(0, TRACK)
+        self._lost = np.zeros(0, TRACK)
+        self._portraits: dict[int, tuple[float, list[float], np.ndarray]] = {}
+        self._ids = self._numbers = 0
+        self._seconds = -np.inf
 
     def end_all(self) -> None:
-        self.active, self._lost = [], []
-
-    def expected(self, seconds: float, lost_too: bool) -> np.ndarray:
-        """Where to look for the heads that are being followed, as rows (x, y, size)."""
-        heads = [track.motion.expected(seconds)[:3] for track in self.active]
-        if lost_too:
-            heads += [track.head for track in self._lost if track.motion.speed < 1.5]
-            heads += [
-                t.motion.expected(seconds)[:3]
-                for t in self._lost
-                if t.motion.speed >= 1.5 and seconds - t.seen < 3
-            ]
-        return np.array(heads).reshape(-1, 3)
+        self.active, self._lost, self._portraits = self.active[:0], self._lost[:0], {}
 
     def bodies(self) -> np.ndarray:
-        standing = [track for track in self._lost if track.motion.speed < 1]
-        return boxes_around(last_heads([track for track in self.active + standing if track.number]), BODY_BOX)
+        """Boxes where someone is believed to be, or has just been lost while standing."""
+        standing = self._lost["head"][motion.speeds(self._lost) < 1]
+        return boxes_around(
+            np.vstack(
+                [self.active["place"][(self.active["number"] > 0) | (self.active["health"] > HOLD)], standing]
+            ),
+            BODY_BOX,
+        )
 
-    def update(self, image: np.ndarray, seconds: float, found: Detections) -> None:
-        height, width = image.shape[:2]
-        colours = appearance.colours(image, found.heads, found.showing)
-        pairs = {}
-        if self.active and len(colours):
-            pairs = _pairs(self._costs(seconds, found, colours, width, height), MATCH_LIMIT)
-        for row, track in enumerate(self.active):
-            if (column := pairs.get(row)) is None:
-                track.misses += 1
-            else:
-                track.see(found.heads[column], float(found.chance[column]), colours[column], seconds)
-        if pairs:
-            # Someone who walks past a poster must not lend it life.
-            passing = np.array([track.walking for track in self.active])
-            heads = last_heads(self.active)
-            passed_by = within(heads, boxes_around(heads[passing], STRIDING_BOX))
-            for row, column in pairs.items():
-                self.active[row].watch_for_life(
-                    image, seconds, found.chance[column] > 0.5 and not passed_by[row].any()
-                )
-        self._retire(seconds, width, height)
-        for track in self.active:
-            if not track.number and not track.misses and track.convincing:
-                self._admit(track)
-        for column in sorted(set(range(len(colours))) - set(pairs.values())):
-            self._begin(found, column, colours[column], seconds)
+    def update(self, image: np.ndarray, seconds: float, found: Detections, shake: float = 0) -> None:
+        """`shake`: the pixels by which the camera's own movement may be misjudged."""
+        step, self._seconds = seconds - self._seconds, seconds
+        self._lost = self._lost[seconds - self._lost["seen"] < LOST_SECONDS][-MOST_TRACKS:]
+        fresh = found.chance > BIRTH
+        if len(self.active):
+            self.active["place"], self.active["chance"] = motion.expected(self.active, seconds), 0
+            rows, columns = self._match(found)
+            self._see(rows, found[columns])
+            fresh[columns] = False
+            self._watch_for_life(image, shake)
+            self._retire(step, *image.shape[1::-1])
+            self._confirm()
+        if fresh.any():
+            new = np.flatnonzero(fresh)[: MOST_TRACKS - len(self.active)]
+            self._begin(found[new])
 
-    def _costs(
-        self, seconds: float, found: Detections, colours: np.ndarray, width: int, height: int
-    ) -> np.ndarray:
-        """Roughly, how surprising it would be if each detection (columns) were each track (rows)."""
-        expected = np.array([track.motion.expected(seconds) for track in self.active])
-        variance = expected[:, 3:] + 0.03
-        costs = separation(expected, found.heads) ** 2 / (2 * variance) + 0.5 * np.log(variance / 0.05)
-        costs += (np.log(expected[:, 2:3] / found.heads[:, 2]) / 0.2) ** 2 / 2 - np.log(found.chance)
-        unlike = appearance.unlikeness(np.array([track.colours for track in self.active]), colours)
-        costs += np.minimum(unlike / COLOUR_SPREAD, 6) - 1
-        costs += np.array([[0 if track.number else 1.5] for track in self.active])
-        # Only at the place where someone has been from the start can a head be part of the background.
-        homes = np.array([(*t.origin, t.head[2]) if t.resident else (-1e6, -1e6, 1) for t in self.active])
-        costs[(found.foreground < LEAST_FOREGROUND) & (separation(homes, found.heads) > 1)] = np.inf
-        # Someone who is well out of the frame by now must not claim whoever comes in there.
-        x, y, size, _ = expected.T
-        costs[np.max([-x, x - width, -y, y - height], axis=0) > size] = np.inf
-        return costs
+    def _match(self, found: Detections) -> np.ndarray:
+        tracks = self.active
+        variance = motion.covariance_at(tracks, self._seconds)[0] + 2 * motion.JITTER**2
+        surprise = separation(tracks["place"], found.heads) ** 2 / variance[:, None]
+        rows, columns = np.nonzero(surprise < 25)
+        # People start, stop and turn, so Student's t fits their steps better than a bell curve.
+        costs = (TAIL + 2) / 2 * np.log1p(surprise[rows, columns] / TAIL) + np.log(variance / 0.15)[
+            rows
+        ] * VARW
+        costs += _size_costs(tracks["head"][rows], found.heads[columns]) - CHW * np.log(found.chance[columns])
+        costs += _colour_costs(tracks["colours"][rows], found.colours[columns]) - 1
+        # Someone who has walked in cannot be part of the background.
+        costs += HOP * (tracks["changed"][rows] - found.changed[columns] - CHANGED).clip(0)
+        costs += 1.5 * (tracks["number"] == 0)[rows]
+        return _pairs(rows, columns, costs, MATCH_LIMIT)
 
-    def _retire(self, seconds: float, width: int, height: int) -> None:
-        staying = []
-        for track in self.active:
-            if seconds - track.alive_at > (STILL_SECONDS if track.number else TRIAL_SECONDS):
-                continue
-            coast = COAST_SECONDS if track.number else COAST_SECONDS / 2
-            if track.health > LEAST_HEALTH and (track.misses < 2 or seconds - track.seen <= coast):
-                staying.append(track)
-            elif track.number:
-                x, y = track.motion.expected(track.seen + LEAVING_SECONDS)[:2]
-                last_x, _, size = track.head
-                if (
-                    0 < x < width and 0 < y < height and size < last_x < width - size
-                ):  # or else they have left
-                    self._lost.append(track)
-        self.active = staying
-        self._lost = [track for track in self._lost[-MOST_TRACKS:] if seconds - track.seen < LOST_SECONDS]
+    def _see(self, rows: np.ndarray, found: Detections) -> None:
+        tracks, seconds = self.active[rows], self._seconds
+        gap = seconds - tracks["seen"]
+        motion.correct(tracks, found.heads, seconds, trust=found.chance**2)
+        gone = np.hypot(*(tracks["head"] - tracks["origin"])[:, :2].T) / tracks["head"][:, 2]
+        walked = (gone > WALKED) & (found.changed > CHANGED)
+        tracks["walked_at"][walked & (motion.speeds(tracks) > STROLL)], tracks["stirs"][walked] = (
+            seconds,
+            STIRS,
+        )
+        chance = found.doubted(np.interp(seconds - tracks["walked_at"], *ODDS_BY_IDLE)).chance
+        tracks["place"][:, :2], tracks["place"][:, 2] = found.heads[:, :2], tracks["head"][:, 2]
+        tracks["chance"], tracks["sightings"] = chance, tracks["sightings"] + 1
+        tracks["health"] += (chance - tracks["health"]) * np.minimum(gap / HEALTH_SECONDS, 0.5)
+        tracks["evidence"] += (chance - DOUBT) * np.sqrt(np.minimum(gap, 1) / 0.2)
+        tracks["changed"] = found.changed
+        tracks["sure_at"][chance > DOUBT] = seconds
+        share = np.maximum(1 / tracks["sightings"], np.minimum(gap / COLOUR_SECONDS, 0.3)) * chance
+        tracks["colours"] += (found.colours - tracks["colours"]) * share[:, None, None]
+        self.active[rows] = tracks
 
-    def _begin(self, found: Detections, column: int, colours: np.ndarray, seconds: float) -> None:
-        head, chance = found.heads[column], float(found.chance[column])
-        resident = found.foreground[column] < 0.5
-        if chance < (RESIDENT_CHANCE if found.foreground[column] < LEAST_FOREGROUND else BIRTH_CHANCE):
+    def _watch_for_life(self, image: np.ndarray, shake: float) -> None:
+        """Posters and mannequins neither walk nor stir."""
+        tracks, seconds = self.active, self._seconds
+        walking = tracks["walked_at"] == seconds
+        tracks["alive_at"][walking] = seconds
+        due = (tracks["stirs"] < STIRS) | (seconds - tracks["alive_at"] > TRIAL_SECONDS)
+        still = np.flatnonzero(due & (tracks["chance"] > DOUBT))
+        before, self._portraits = self._portraits, {}
+        if not len(still):
             return
-        if len(self.active) < MOST_TRACKS:
-            self.active.append(Track(head, chance, colours, seconds, resident))
+        # Someone who walks past a poster changes its outline too.
+        passed = within(tracks["place"][still], boxes_around(tracks["place"][walking], STRIDING_BOX))
+        for row in still[~passed.any(axis=1)].tolist():
+            key, place = int(tracks["id"][row]), tracks["place"][row].tolist()
+            if key in before:
+                # A slow sway adds up against the same portrait. A sixth of a pixel is above noise.
+                taken, then, portrait = self._portraits[key] = before[key]
+                least = max(STIR, (0.17 + shake) / then[2])
+                if seconds - taken < STIR_SECONDS:
+                    continue
+                if appearance.movement(portrait, appearance.portrait(image, *then)) < least:
+                    continue
+                tracks["stirs"][row] += 1
+                tracks["alive_at"][row] = seconds
+            self._portraits[key] = seconds, place, appearance.portrait(image, *place)
 
-    def _admit(self, track: Track) -> None:
-        """Gives a convincing track its number: a lost track's, if it is that person again."""
-        earlier = [old for old in self._lost + self.active if old.number and old.sure_at < track.began]
-        costs = [_reunion_cost(old, track) for old in earlier]
-        if costs and min(costs) < REUNION_LIMIT:
-            old = earlier[costs.index(min(costs))]
-            if track.lively or math.dist(old.head[:2], track.origin) < old.head[2]:
-                if old in self._lost:
-                    self._lost.remove(old)
-                    track.number = old.number
-                return
-        if track.lively:
-            self._numbers += 1
-            track.number = self._numbers
+    def _retire(self, step: float, width: int, height: int) -> None:
+        tracks, seconds = self.active, self._seconds
+        person, (x, y, _) = tracks["number"] > 0, tracks["place"].T
+        patience = np.where(tracks["changed"] > CHANGED, STILL_SECONDS, RESIDENT_SECONDS)
+        alive = seconds - tracks["alive_at"] < np.where(person, patience, TRIAL_SECONDS)
+        # Someone who is out of the frame by now must not claim whoever comes in there.
+        inside = (np.minimum(x, width - x) > 0) & (np.minimum(y, height - y) > 0)
+        coast = np.where(person, max(COAST_SECONDS, 1.5 * step), 0.3)
+        held = (seconds - tracks["seen"] < coast) & (tracks["health"] > LEAST_HEALTH)
+        if not (staying := alive & inside & held).all():
+            self._lost = np.append(self._lost, tracks[person & alive & inside & ~held])
+            self.active = tracks[staying]
+
+    def _begin(self, found: Detections) -> None:
+        new = np.zeros(len(found), TRACK)
+        new["id"], self._ids = self._ids + np.arange(len(new)), self._ids + len(new)
+        new["head"] = new["place"] = new["origin"] = found.heads
+        new["chance"] = new["health"] = found.chance
+        new["changed"], new["walked_at"] = found.changed, -np.inf
+        new["seen"] = new["began"] = new["alive_at"] = new["sure_at"] = self._seconds
+        new["covariance"], new["colours"] = motion.FIRST_COVARIANCE, found.colours
+        new["evidence"], new["sightings"] = found.chance - DOUBT, 1
+        self.active = np.append(self.active, new)
+
+    def _confirm(self) -> None:
+        """Gives each convincing track a number: that of someone who was lost, if it is them again."""
+        tracks = self.active
+        convincing = (tracks["evidence"] >= EVIDENCE) & (tracks["chance"] > 0) & (tracks["number"] == 0)
+        ready = np.flatnonzero(convincing & (tracks["head"][:, 2] >= LEAST_SIZE))
+        if not len(ready):
+            return
+        known = np.append(tracks, self._lost)
+        could_be = (known["sure_at"] < tracks["began"][ready, None]) & (known["number"] > 0)
+        rows, columns = np.nonzero(could_be)
+        costs = _reunion_costs(known[columns], tracks[ready[rows]])
+        lively = tracks["stirs"][ready] >= STIRS
+        in_place = separation(tracks["origin"][ready], known["head"])[rows, columns] < 1
+        costs[~(lively[rows] | in_place)] = np.inf
+        rows, columns = _pairs(rows, columns, costs, REUNION_LIMIT)
+        tracks["number"][ready[rows]], tracks["stirs"][ready[rows]] = known["number"][columns], STIRS
+        tracks["alive_at"][ready[rows]] = np.where(lively[rows], self._seconds, known["alive_at"][columns])
+        lively[rows] = False
+        tracks["number"][ready[lively]] = self._numbers + 1 + np.arange(lively.sum())
+        self._numbers += int(lively.sum())
+        kept = np.ones(len(known), bool)
+        kept[columns] = False
+        self.active, self._lost = tracks[kept[: len(tracks)]], self._lost[kept[len(tracks) :]]
 
 
-def _reunion_cost(old: Track, new: Track) -> float:
+VARW = 0.5
+CHW = 1.0
+SPREAD = 1.2
+TURNED = 4
+
+
+def _reunion_costs(old: np.ndarray, new: np.ndarray) -> np.ndarray:
     """People who are hidden mostly walk on, but some stop."""
-    gap, size = new.began - old.sure_at, old.head[2]
-    spread = 0.7 + 1.2 * gap
-    walked_on = math.dist(old.motion.expected(new.began)[:2], new.origin) / size
-    stopped = math.dist(old.head[:2], new.origin) / size
-    swerve = math.hypot(old.motion.vx - new.motion.vx, old.motion.vy - new.motion.vy) / size
-    place = min(
-        (walked_on / spread) ** 2 / 2 + min((swerve / (3 + gap)) ** 2 / 2, 2.5),
-        (stopped / min(spread, 3.5)) ** 2 / 2 + min(old.motion.speed / 2, 2),
+    gap, size = new["began"] - old["sure_at"], old["head"][:, 2]
+    spread, speed = 0.7 + SPREAD * gap, motion.speeds(old)
+    walked_on, stopped = (
+        np.hypot(*(place - new["origin"])[:, :2].T) / size
+        for place in (motion.expected(old, new["began"]), old["head"])
+    )
+    swerve = np.hypot(*(old["velocity"] - new["velocity"]).T) / size
+    place = np.minimum(
+        (walked_on / spread) ** 2 / 2 + np.minimum((swerve / (3 + gap)) ** 2 / 2, 2.5),
+        (stopped / np.minimum(spread, 3.5)) ** 2 / 2 + np.minimum(speed / 2, 2),
     )
     # Where people go out of sight, at a door or in the distance, others come the opposite way.
-    agreement = (old.motion.vx * new.motion.vx + old.motion.vy * new.motion.vy) / size**2
-    if gap > COAST_SECONDS and agreement < -max(0.15, old.motion.speed * new.motion.speed / 2):
-        place += 4
-    # What hid someone may still cover their clothes, so after a short gap colour cannot rule them out.
-    unlike = min(
-        float(appearance.unlikeness(old.colours[None], new.colours[None])[0, 0]) / COLOUR_SPREAD, 3 + 2 * gap
-    )
-    return place + math.log(spread) + (math.log(new.head[2] / size) / 0.2) ** 2 / 2 + unlike
+    agreement = (old["velocity"] * new["velocity"]).sum(axis=1) / size**2
+    place += TURNED * (agreement < -np.maximum(0.15, speed * motion.speeds(new) / 2))
+    looks = _size_costs(old["head"], new["origin"]) + _colour_costs(old["colours"], new["colours"])
+    return place + np.log(spread) + looks

@@ -8,6 +8,9 @@ from pathlib import Path
 import crowdgaze
 from crowdgaze_export import shipped_examples
 from crowdgaze_export.recipes.build import Build, one_thread
+from crowdgaze_export.recipes.detector_build import DetectorBuild
+
+MORE = ("human-dataset", "clothing-dataset-small", "GroceryStoreDataset")
 
 
 def main() -> None:
@@ -16,21 +19,28 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path("build/recipes"), help="default: %(default)s")
     parser.add_argument("-o", "--output", type=Path, help="write here, and leave the shipped files alone")
     parser.add_argument("--scale", type=float, default=1, help="the share of the full training to do")
+    parser.add_argument("--more", type=Path, help=f"the folder with clones of {', '.join(MORE)}")
+    parser.add_argument("--only-detector", action="store_true", help="leave the direction models alone")
     args = parser.parse_args()
     for name in ("avatars", "backgrounds", "pa100k", "people"):
         if not (args.data / name).is_dir():
             parser.error(f"{args.data} has no folder {name}")
+    for name in MORE if args.more else ():
+        if not (args.more / name).is_dir():
+            parser.error(f"{args.more} has no folder {name}")
     args.work.mkdir(parents=True, exist_ok=True)
-    build = Build(args.data, args.work, args.scale)
+    assets = args.output or Path(crowdgaze.__file__).parent / "assets"
+    detector = DetectorBuild(args.data, args.more, args.work, args.scale)
+    build = Build(args.data, args.work, args.scale, detector.result)
+    steps = [detector.run] if args.only_detector else [detector.run, build.teacher]
     with ProcessPoolExecutor(2, get_context("spawn"), one_thread) as pool:
-        for job in [pool.submit(build.detector), pool.submit(build.teacher)]:
+        for job in [pool.submit(step) for step in steps]:
             job.result()
-    one_thread()
-    build.direction()
-    if args.output:
-        build.ship(args.output, args.output / "examples.npz")
-    else:
-        build.ship(Path(crowdgaze.__file__).parent / "assets", shipped_examples.PATH)
+    detector.ship(assets)
+    if not args.only_detector:
+        one_thread()
+        build.direction()
+        build.ship(assets, assets / "examples.npz" if args.output else shipped_examples.PATH)
 
 
 if __name__ == "__main__":

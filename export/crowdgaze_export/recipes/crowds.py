@@ -1,184 +1,260 @@
-"""Endless small pictures of people with known heads, from which the detector learns."""
+"""Endless small pictures of people with known heads, each with the background that a camera might hold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
 
 from crowdgaze.crops import cut
-from crowdgaze_export.camera_faults import recolour, spoil
-from crowdgaze_export.recipes.photos import Photo, random_view
-from crowdgaze_export.recipes.sprites import BODY, BODY_HEAD
+from crowdgaze.vision.features import LARGEST, SMALLEST, UNKNOWN
+from crowdgaze_export.recipes.cutouts import Cutout
+from crowdgaze_export.recipes.photos import Photo
+from crowdgaze_export.recipes.scenery import SIDE, Scenery, log_uniform, pick, waves, write_caption
 from crowdgaze_export.render.raster import paste
 
-WIDTH, HEIGHT = 176, 144
+_MOST_PEOPLE = 60
 
 
 @dataclass
 class Crowd:
     image: np.ndarray
-    size: float  # of a typical head
+    background: np.ndarray
+    unknown: np.ndarray  # where the background is UNKNOWN
     heads: np.ndarray  # rows (x, y, size, the share that shows)
-    bodies: np.ndarray  # rows (x0, y0, x1, y1)
-    unknown: np.ndarray  # boxes that may hold unlabelled heads
-    complete: bool = True  # no head lies outside `heads` and `unknown`
+    # How sure it is that each pixel with no head near it has none.
+    certainty: np.ndarray = field(default_factory=lambda: np.ones((SIDE, SIDE), np.float32))
 
 
-def _head_zones(photo: Photo) -> np.ndarray:
-    """Where a photo's boxed people have their heads, if those are not labelled."""
-    zones = []
-    for x0, y0, x1, y1 in photo.people:
-        upright = y1 - y0 > 1.8 * (x1 - x0)
-        bottom = y0 + (y1 - y0) * (0.3 if upright else 0.7)
-        x, y = photo.heads[:, :2].T
-        if not (upright and ((x > x0) & (x < x1) & (y > y0) & (y < bottom)).any()) or photo.view:
-            zones.append((x0 - 2, y0 - 2, x1 + 2, bottom))
-    return np.array(zones).reshape(-1, 4)
+@dataclass
+class _Layer:
+    depth: float  # nearer is greater
+    sprite: np.ndarray
+    left: int
+    top: int
+    head: np.ndarray | None = None
+    fixed: bool = False  # part of the background too
+
+
+def _fill(plane: np.ndarray, box: tuple[float, ...] | np.ndarray, value: float) -> None:
+    left, top, right, bottom = (max(round(edge), 0) for edge in box)
+    plane[top:bottom, left:right] = value
+
+
+def _faded(sprite: np.ndarray, opacity: float, brightness: float = 1) -> np.ndarray:
+    return cv2.transform(sprite, np.diag([brightness * opacity] * 3 + [opacity]))
+
+
+def _restyle(rng: np.random.Generator, sprite: np.ndarray, head: np.ndarray) -> None:
+    """The real people are few, and mostly dark-haired, so they get other clothes and fairer hair."""
+    neck = max(int(head[1] + 0.6 * head[2]), 1)
+    if rng.random() < 0.5 and neck < len(sprite):
+        mix = np.eye(4)
+        mix[:3, :3] = np.eye(3)[rng.permutation(3)] * log_uniform(rng, 0.3, 1.2)
+        sprite[neck:] = cv2.transform(sprite[neck:], mix)
+    if rng.random() < 0.25:
+        top = sprite[: int(head[1] + 0.35 * head[2]) + 1]
+        alpha = top[..., 3:] / 255
+        hair = (1 - top[..., 2:3] / (100 * alpha + 1)).clip(0, 1) * alpha
+        tint = 1 - rng.random() * np.array([0.55, 0.25, 0])
+        top[..., :3] = np.minimum(top[..., :3] + hair * tint * rng.uniform(60, 230), 255 * alpha)
 
 
 class Crowds:
     def __init__(
-        self,
-        sprites: np.ndarray,
-        photos: list[Photo],
-        backgrounds: list[np.ndarray],
+        self, renders: list[Cutout], real: list[Cutout], photos: list[Photo], scenery: Scenery
     ) -> None:
-        self._sprites, self._backgrounds = sprites, backgrounds
-        self._pedestrians = [photo for photo in photos if photo.view and len(photo.heads)]
-        self._group_heads = [(photo, row) for photo in photos if not photo.view for row in photo.heads]
+        """`renders` are in order of elevation."""
+        self._renders, self._real, self.scenery = renders, real, scenery
+        self._elevations = np.array([cutout.elevation for cutout in renders])
+        self._heads = [(photo, row) for photo in photos if not photo.view for row in photo.heads]
 
     def draw(self, rng: np.random.Generator) -> Crowd:
-        size = float(np.exp(rng.uniform(np.log(7), np.log(17))))
-        make = [self._rendered, self._pasted, self._photographed][rng.choice(3, p=[0.42, 0.2, 0.38])]
-        crowd = make(rng, size)
-        for _ in range(rng.integers(4)):
-            self._carry(rng, crowd)
-        crowd.image = spoil(rng, recolour(rng, crowd.image))
+        # People too large or too small for one level of the pyramid must not set it off.
+        sizes = [(SMALLEST + 0.5, LARGEST), (LARGEST, 70), (2, SMALLEST)][rng.choice(3, p=[0.8, 0.16, 0.04])]
+        size = log_uniform(rng, *sizes)
+        return self._photographed(rng, size) if rng.random() < 0.16 else self._staged(rng, size)
+
+    def _person(self, rng: np.random.Generator, x: float, y: float, size: float, elevation: float) -> _Layer:
+        is_real = rng.random() < (0.6 if elevation < 40 else 0.2)
+        if is_real:
+            cutout = pick(rng, self._real)
+        else:
+            nearest = np.searchsorted(self._elevations, elevation + rng.normal(0, 5))
+            cutout = self._renders[
+                nearest if 0 < nearest < len(self._renders) else rng.integers(len(self._renders))
+            ]
+        scale = size / cutout.head[2] * np.array([rng.uniform(0.88, 1.18), 1])
+        shape = np.maximum(np.round(cutout.sprite.shape[1::-1] * scale), 2).astype(int)
+        sprite = cv2.resize(cutout.sprite, shape, interpolation=cv2.INTER_AREA if scale[1] < 0.7 else 1)
+        head = np.append(cutout.head[:2] * shape / cutout.sprite.shape[1::-1], size)
+        if is_real:
+            _restyle(rng, sprite, head)
+        if rng.random() < 0.15:  # pale, in flat light or through glass
+            veil = rng.uniform(0.15, 0.5)
+            mix = np.diag([1 - veil] * 3 + [1])
+            mix[:3, 3] = veil * rng.uniform(0.3, 0.8) * (1 - rng.random() * np.array([0.3, 0.2, 0]))
+            sprite = cv2.transform(sprite, mix)
+        if rng.random() < 0.5:
+            sprite, head[0] = cv2.flip(sprite, 1), shape[0] - head[0]
+        if rng.random() < 0.3:  # against the light, or all in black
+            sprite = _faded(sprite, 1, rng.uniform(0.3, 0.85))
+        left, top = int(x - head[0]), int(y - head[1])
+        return _Layer(0, sprite, left, top, head + np.array([left, top, 0]))
+
+    def _people(self, rng: np.random.Generator, size: float, elevation: float) -> list[_Layer]:
+        room = log_uniform(rng, 5, 70) * size**2  # for each person
+        count = min(rng.poisson((SIDE + 3 * size) ** 2 / room + 0.5), _MOST_PEOPLE)
+        x, depth = rng.uniform(-size, SIDE + size, count), rng.random(count)
+        if elevation < 10:  # from eye level, heads near and far are in a row
+            count = min(count, int(1.2 * SIDE / size) + 1)
+            x, depth, spread = x[:count], depth[:count], rng.uniform(0.2, 1.6)
+            y = rng.uniform(0.05, 0.7) * SIDE + (depth - 0.5) * rng.uniform(-1, 3) * size
+            y += rng.normal(0, 0.4 * size, count)
+        else:
+            y, spread = depth * (SIDE + 3 * size) - 3 * size, rng.uniform(0, 0.6)
+            for follower in np.flatnonzero(rng.random(count) < 0.3):  # people go about together
+                x[follower] = x[follower - 1] + rng.normal(0, 1.6 * size)
+                y[follower] = y[follower - 1] + rng.normal(0, 0.9 * size)
+            depth = (y + 3 * size + rng.normal(0, 0.4 * size, count)) / (SIDE + 3 * size)
+        sizes = size * np.exp((depth - 0.5) * spread + rng.normal(0, 0.05, count))
+        layers = [self._person(rng, *place, elevation) for place in zip(x, y, sizes, strict=True)]
+        for layer, nearness in zip(layers, depth, strict=True):
+            layer.depth = nearness
+        return layers
+
+    def _things(self, rng: np.random.Generator, size: float, people: list[_Layer]) -> list[_Layer]:
+        """Bags and parcels, loose things that move, and posts, counters and railings."""
+        layers = []
+        for person in people:
+            if rng.random() < 0.15 and person.head is not None:
+                x, y, head = person.head
+                thing = self.scenery.thing(rng, head * rng.uniform(0.7, 1.9, 2))
+                left, top = x + head * rng.uniform(-1.8, 0.6), y + head * rng.uniform(1, 5)
+                layers.append(_Layer(person.depth + 1e-6, thing, int(left), int(top)))
+        for _ in range(rng.poisson(1)):
+            thing = self.scenery.thing(rng, log_uniform(rng, 6, 80) * rng.uniform(0.6, 1.4, 2))
+            layers.append(_Layer(rng.uniform(-1, 0.7), thing, *rng.integers(-20, SIDE - 8, 2).tolist()))
+        for _ in range(rng.poisson(0.6)):
+            post = rng.random() < 0.4
+            width, height = (
+                (rng.integers(1, 9), SIDE) if post else (rng.integers(15, SIDE), rng.integers(2, 60))
+            )
+            thing = cv2.cvtColor(self.scenery.backdrop(rng)[0][:height, :width], cv2.COLOR_BGR2BGRA)
+            left, top = int(rng.integers(SIDE) - width // 2), 0 if post else int(rng.integers(SIDE))
+            layers.append(_Layer(rng.uniform(0.3, 1.5), thing, left, top, fixed=True))
+        return layers
+
+    def _cast(self, rng: np.random.Generator, image: np.ndarray, people: list[_Layer]) -> None:
+        """Shadows on a wall, or shadows and reflections on the floor."""
+        on_wall, opacity, stretch = rng.random() < 0.5, rng.uniform(0.08, 0.55), rng.uniform(0.2, 1)
+        shift, brightness = rng.normal(0, [0.5, 0.1]), float(rng.random() < 0.35)
+        slant, blur = rng.normal(0, 0.8) * (1 - brightness), int(rng.integers(1, 5))
+        for person in people[:12]:
+            height, width = person.sprite.shape[:2]
+            shade = cv2.blur(
+                _faded(person.sprite, opacity * (1 - 0.4 * brightness), brightness), (blur, blur)
+            )
+            if on_wall:
+                paste(image, shade, *(shift * height + (person.left, person.top)).astype(int))
+            else:
+                foot = person.top + 0.95 * height
+                lying = [[1, -slant, person.left + slant * height], [0, -stretch, foot + stretch * height]]
+                if foot < SIDE and width < SIDE:
+                    paste(image, cv2.warpAffine(shade, np.array(lying), (SIDE, SIDE)), 0, 0)
+
+    def _staged(self, rng: np.random.Generator, size: float) -> Crowd:
+        elevation = rng.uniform(*[(-3, 10), (10, 38), (38, 60)][rng.choice(3, p=[0.27, 0.55, 0.18])])
+        (image, empty), people = self.scenery.backdrop(rng), self._people(rng, size, elevation)
+        if rng.random() < 0.06:
+            people = []
+
+        def stranger() -> _Layer:
+            return self._person(rng, *rng.uniform(0, SIDE, 2), size * rng.uniform(0.8, 1.2), elevation)
+
+        dummies = [stranger() for _ in range(rng.poisson(0.15))]  # mannequins and posters
+        for dummy in dummies:
+            paste(image, dummy.sprite, dummy.left, dummy.top)
+        background, unknown = image.copy(), np.zeros((SIDE, SIDE), np.uint8)
+        for _ in range(rng.poisson(0.4)):  # someone who was learned into the background, and has gone
+            ghost = stranger()
+            paste(background, _faded(ghost.sprite, min(rng.uniform(0.2, 1.5), 1)), ghost.left, ghost.top)
+        if rng.random() < 0.15:  # a reflection in glass
+            ghost = stranger()
+            paste(image, _faded(ghost.sprite, rng.uniform(0.1, 0.33)), ghost.left, ghost.top)
+        if rng.random() < 0.07:
+            write_caption(rng, image, background)
+        if rng.random() < 0.45:
+            self._cast(rng, image, people)
+
+        layers = sorted(people + self._things(rng, size, people), key=lambda layer: layer.depth)
+        owners, patchy = np.full((SIDE, SIDE), -1, np.int16), rng.random() < 0.2
+        lingering = 0.6 if rng.random() < 0.12 else 0.05
+        for index, layer in enumerate(layers):
+            sprite, left, top = layer.sprite, layer.left, layer.top
+            paste(image, sprite, left, top)
+            solid = sprite[max(-top, 0) : max(SIDE - top, 0), max(-left, 0) : max(SIDE - left, 0), 3] > 127
+            owners[max(top, 0) :, max(left, 0) :][: solid.shape[0], : solid.shape[1]][solid] = index
+            if layer.fixed:
+                paste(background, sprite, left, top)
+            elif layer.head is not None and rng.random() < lingering:  # so is partly learned
+                if rng.random() < 0.35:
+                    paste(background, _faded(sprite, rng.uniform(0.3, 0.75)), left, top)
+                else:
+                    step = rng.choice([-1, 1]) * (1 + layer.head[2] * log_uniform(rng, 0.04, 0.6))
+                    paste(background, cv2.blur(sprite, (2, 2)), round(left + step), top + rng.integers(-1, 2))
+            elif layer.head is not None and patchy and rng.random() < 0.5:  # there from the start
+                _fill(
+                    unknown, layer.head[[0, 1, 0, 1]] + layer.head[2] * np.array([-1.5, -1, 1.5, 7]), UNKNOWN
+                )
+        if patchy:
+            corner = rng.uniform(-10, SIDE, 2)
+            _fill(unknown, (*corner, *(corner + size * rng.uniform([1, 2], [4, 9]))), UNKNOWN)
+        elif rng.random() < 0.22:
+            unknown[:] = UNKNOWN
+
+        heads = [
+            (*at.head, _showing(owners, at.head, n)) for n, at in enumerate(layers) if at.head is not None
+        ]
+        crowd = Crowd(image, _misremembered(rng, background), unknown, np.reshape(heads, (-1, 4)))
+        if not empty:
+            crowd.certainty[(unknown > 0) & (owners < 0)] = 0.3
+        for dummy in dummies:  # with no background, nothing tells them from people
+            assert dummy.head is not None
+            if unknown[int(dummy.head[1]), int(dummy.head[0])]:
+                crowd.heads = np.vstack([crowd.heads, [*dummy.head, np.nan]])
         return crowd
 
-    def _backdrop(self, rng: np.random.Generator) -> np.ndarray:
-        image = random_view(rng, self._backgrounds[rng.integers(len(self._backgrounds))], WIDTH, HEIGHT)
-        if rng.random() < 0.15:  # a road or a floor
-            image = cv2.addWeighted(image, 0.3, np.full_like(image, rng.uniform(40, 220)), 0.7, 0)
-        return image
-
-    def _carry(self, rng: np.random.Generator, crowd: Crowd) -> None:
-        """Puts a round thing of a head's size on someone's body: a bag, a parcel, a print."""
-        x, y, size, _ = crowd.heads[rng.integers(len(crowd.heads))] if len(crowd.heads) else (0, 0, 0, 0)
-        x, y = x + size * rng.uniform(-1, 1), y + size * rng.uniform(1.4, 4.5)
-        if not 5 < size < 40 or (np.hypot(*(crowd.heads[:, :2] - (x, y)).T) < 1.3 * crowd.heads[:, 2]).any():
-            return
-        width, height = (size * rng.uniform(0.7, 1.6, 2)).astype(int).tolist()
-        thing = random_view(
-            rng, self._backgrounds[rng.integers(len(self._backgrounds))], 3 * width, 3 * height
-        )
-        alpha = np.zeros((height, width), np.uint8)
-        cv2.ellipse(
-            alpha,
-            ((width / 2, height / 2), (width - 1, height - 1), rng.uniform(-30, 30)),
-            (255,),
-            -1,
-            cv2.LINE_AA,
-        )
-        thing = cv2.resize(thing, (width, height), interpolation=cv2.INTER_AREA)
-        thing = cv2.multiply(thing, cv2.merge([alpha] * 3), scale=rng.uniform(0.4, 1) / 255)
-        paste(crowd.image, np.dstack([thing, alpha]), int(x - width / 2), int(y - height / 2))
-        crowd.bodies = np.vstack([crowd.bodies, [(x - 2, y - 2, x + 2, y + 2)]])
-
-    def _phantom(self, rng: np.random.Generator, image: np.ndarray, size: float) -> None:
-        """A reflection in glass or a shadow on a wall, which is nobody."""
-        scale = size / BODY_HEAD[2]
-        sprite = cv2.resize(self._sprites[rng.integers(len(self._sprites))], None, fx=scale, fy=scale)
-        if rng.random() < 0.3:
-            sprite[..., :3] = 0
-        sprite = cv2.convertScaleAbs(sprite, alpha=rng.uniform(0.12, 0.35))
-        paste(image, sprite, int(rng.integers(WIDTH - 30)), int(rng.integers(HEIGHT // 2)))
-
-    def _rendered(self, rng: np.random.Generator, size: float) -> Crowd:
-        count = int(rng.integers(3, 6 + int(110 // size)))
-        x, depth = rng.uniform(0, WIDTH, count), np.sort(rng.random(count))
-        sizes = size * np.exp((depth - 0.5) * rng.uniform(0.1, 0.7) + rng.normal(0, 0.05, count))
-        y = (
-            rng.uniform(0.5, 2.5) * size
-            + depth * rng.uniform(0, 0.8) * HEIGHT
-            + rng.normal(0, 0.4 * size, count)
-        )
-        image, cover = self._backdrop(rng), np.zeros((HEIGHT, WIDTH, 3), np.uint8)
-        if rng.random() < 0.3:
-            self._phantom(rng, image, size)
-        layers, heads, bodies = [], np.zeros((count, 4)), np.zeros((count, 4))
-        for person in range(count):
-            shape = np.round(
-                np.multiply(BODY, sizes[person] / BODY_HEAD[2]) * [rng.uniform(0.9, 1.15), 1]
-            ).astype(int)
-            sprite = cv2.resize(
-                self._sprites[rng.integers(len(self._sprites))], shape, interpolation=cv2.INTER_AREA
-            )
-            if rng.random() < 0.3:  # against the light, or all in black
-                sprite = cv2.multiply(sprite, np.append(np.full(3, rng.uniform(0.3, 0.8)), 1))
-            head_x, head_y, head_size = np.multiply(BODY_HEAD, shape[[0, 1, 1]]) / np.take(BODY, [0, 1, 1])
-            left, top = int(x[person] - head_x), int(y[person] - head_y)
-            layers.append((cv2.flip(sprite, 1) if rng.random() < 0.5 else sprite, left, top))
-            heads[person, :3] = left + head_x, top + head_y, head_size
-            bodies[person] = left + 0.2 * shape[0], top, left + 0.8 * shape[0], top + shape[1]
-        for _ in range(rng.integers(3)):  # a post, or a counter or railing
-            post = rng.random() < 0.5
-            width, height = (
-                (rng.integers(2, 9), HEIGHT) if post else (rng.integers(15, 90), rng.integers(3, 60))
-            )
-            thing = cv2.cvtColor(self._backdrop(rng)[:height, :width], cv2.COLOR_BGR2BGRA)
-            layers.append(
-                (thing, int(rng.integers(WIDTH)), 0 if post else int(rng.integers(HEIGHT // 4, HEIGHT)))
-            )
-        for layer in layers:
-            paste(image, *layer)
-        for index, (sprite, left, top) in reversed(list(enumerate(layers))):
-            if index < count:
-                head_x, head_y, head_size = heads[index, :3]
-                heads[index, 3] = 1 - cut(cover, head_x, head_y, head_size * 0.75 / 6, 6, 6).mean() / 255
-            paste(cover, cv2.merge([sprite[..., 3]] * 4), left, top)
-        return Crowd(image, size, heads, bodies, np.empty((0, 4)))
-
-    def _pasted(self, rng: np.random.Generator, size: float) -> Crowd:
-        """Pedestrian crops side by side. Some show legs alone, so that a crop's edge is no clue to a head."""
-        image, left = self._backdrop(rng), int(rng.integers(8))
-        heads, bodies, unknown = [], [], []
-        while left < WIDTH - 2 * size:
-            photo = self._pedestrians[rng.integers(len(self._pedestrians))]
-            scale = size * np.exp(rng.normal(0, 0.1)) / photo.heads[0, 2]
-            legs = rng.random() < 0.12
-            part = photo.image[len(photo.image) // 2 :] if legs else photo.image
-            part = cv2.resize(part, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-            margin, top = int(size * rng.uniform(0.2, 0.9)), int(rng.uniform(0, HEIGHT - 5 * size))
-            solid = np.pad(np.full(part.shape[:2], 255, np.uint8), margin // 2 + 1)
-            padded = cv2.blur(
-                cv2.copyMakeBorder(part, margin, margin, margin, margin, cv2.BORDER_REPLICATE), (5, 3)
-            )
-            padded[margin:-margin, margin:-margin] = part
-            alpha = cv2.blur(cv2.resize(np.pad(solid, margin // 2), padded.shape[1::-1]), (margin, margin))
-            alpha = np.maximum(alpha, np.pad(np.full(part.shape[:2], 255, np.uint8), margin))
-            faded = cv2.multiply(padded, cv2.merge([alpha] * 3), scale=1 / 255)
-            paste(image, np.dstack([faded, alpha]), left, top - margin)
-            corner = np.array([left + margin, top] * 2)
-            bodies.append(corner + np.array([0, 0, part.shape[1], part.shape[0]]))
-            if not legs:
-                heads.append([*(photo.heads[0, :2] * scale + corner[:2]), photo.heads[0, 2] * scale, 1])
-                unknown.append(_head_zones(photo)[0] * scale + corner)
-            left += part.shape[1] + 2 * margin
-        return Crowd(
-            image, size, np.reshape(heads, (-1, 4)), np.array(bodies), np.reshape(unknown, (-1, 4)), False
-        )
-
     def _photographed(self, rng: np.random.Generator, size: float) -> Crowd:
-        photo, (x, y, true_size, _) = self._group_heads[rng.integers(len(self._group_heads))]
-        size = min(size, true_size)
-        step = true_size / size
-        extent = np.minimum([WIDTH, HEIGHT], np.divide(photo.image.shape[1::-1], step)).astype(int)
-        corner = np.array([x, y]) - rng.uniform([0.2, 0.1], [0.8, 0.5]) * extent * step
-        corner = corner.clip(0, np.maximum(photo.image.shape[1::-1] - extent * step, 0))
-        x, y = corner + extent * step / 2
+        photo, (x, y, true_size, _) = pick(rng, self._heads)
+        step = min(max(true_size / size, 0.85), 1.3 * min(photo.image.shape[:2]) / SIDE)
+        spare = np.array(photo.image.shape[1::-1]) - SIDE * step
+        corner = np.array([x, y]) - rng.uniform([0.15, 0.1], [0.85, 0.6]) * SIDE * step
+        corner = corner.clip(np.minimum(spare, 0), np.maximum(spare, 0))
+        x, y = corner + SIDE * step / 2
         heads = np.column_stack([(photo.heads[:, :3] - [*corner, 0]) / step, np.ones(len(photo.heads))])
-        bodies, unknown = (
-            (boxes - np.tile(corner, 2)) / step for boxes in (photo.people, _head_zones(photo))
-        )
-        return Crowd(cut(photo.image, x, y, step, *extent), size, heads, bodies, unknown, False)
+        unknown = np.full((SIDE, SIDE), UNKNOWN * (rng.random() < 0.65), np.uint8)
+        crowd = Crowd(cut(photo.image, x, y, step, SIDE, SIDE), self.scenery.backdrop(rng)[0], unknown, heads)
+        crowd.certainty[:] = 0.5  # not everyone in a photo is boxed
+        for zone in (photo.unlabelled - np.tile(corner, 2)) / step:
+            _fill(crowd.certainty, zone, 0)
+        return crowd
+
+
+def _showing(owners: np.ndarray, head: np.ndarray, index: int) -> float:
+    """The share of a head that nothing nearer covers."""
+    left, top, right, bottom = (head[[0, 1, 0, 1]] + head[2] * np.array([-0.33, -0.45, 0.33, 0.4])).round()
+    part = owners[max(int(top), 0) : max(int(bottom), 0), max(int(left), 0) : max(int(right), 0)]
+    return float((part <= index).mean()) if part.size else np.nan
+
+
+def _misremembered(rng: np.random.Generator, background: np.ndarray) -> np.ndarray:
+    """The light has changed unevenly, and the camera or the leaves have moved."""
+    swing = rng.uniform(0.1, 0.4) if rng.random() < 0.15 else rng.uniform(0, 0.06)
+    light = (
+        1 + swing * waves(rng, int(rng.integers(2, 8)))[..., None] + rng.normal(0, swing / 6, 3).astype("f4")
+    )
+    sway = rng.uniform(0.5, 1.5) if rng.random() < 0.15 else rng.uniform(0, 0.3)
+    rows, columns = np.indices((SIDE, SIDE), np.float32)
+    columns, rows = (grid + sway * waves(rng, int(rng.integers(2, 10))) for grid in (columns, rows))
+    moved = cv2.remap(background, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    return cv2.convertScaleAbs(moved * light.clip(0.2))

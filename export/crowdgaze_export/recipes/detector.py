@@ -1,131 +1,149 @@
-"""Trains the HOG model and the verifier, each on its own mistakes."""
+"""Trains the dense detector's network."""
 
-from collections import deque
+from dataclasses import dataclass
+from pathlib import Path
 
 import cv2
 import numpy as np
+import onnx
 import torch
-from sklearn.svm import LinearSVC
 from torch import Tensor, nn
 
-from crowdgaze.crops import cut
-from crowdgaze.vision import hog
-from crowdgaze.vision.geometry import within
-from crowdgaze.vision.verifier import windows
+from crowdgaze.vision.features import LARGEST, SMALLEST, STRIDE, USUAL, features, halved
+from crowdgaze_export.camera_faults import as_video, recolour, smear, spoil
 from crowdgaze_export.recipes.crowds import Crowd, Crowds
 from crowdgaze_export.recipes.fitting import fit
+from crowdgaze_export.recipes.networks import PLANE_STEP, HeadMap, quantize, save_onnx
+from crowdgaze_export.recipes.scenery import SIDE
 
-HEAD, NOT_HEAD, NEAR_MISS, UNKNOWN = 1, 0, -1, -2
-FRESH, REPLAYED = 108, 20  # in a batch
-
-
-def judge(crowd: Crowd, boxes: np.ndarray) -> np.ndarray:
-    """For each guess (x, y, size): its verdict, then the correction that leads to the nearest head."""
-    heads = np.vstack([crowd.heads, [-999, -999, 10, 1]])
-    offsets = (heads[None, :, :2] - boxes[:, None, :2]) / boxes[:, None, 2:]
-    ratios = np.log(heads[None, :, 2] / boxes[:, 2:])
-    misfit = np.maximum(np.linalg.norm(offsets, axis=2) / 0.55, abs(ratios) / 0.42)
-    rows, nearest = np.arange(len(boxes)), (misfit + 0.3 * (heads[:, 3] < 0.55)).argmin(axis=1)
-    misfit, shows = misfit[rows, nearest], heads[nearest, 3]
-    inside = within(boxes, crowd.unknown).any(axis=1)
-    on_known_head = np.linalg.norm(offsets[rows, nearest], axis=1) * boxes[:, 2] < 1.1 * heads[nearest, 2]
-    doubtful = (inside & ~on_known_head) | ((misfit < 1.5) & (shows > 0.2))
-    verdict = np.where(doubtful, UNKNOWN, NOT_HEAD)
-    verdict[(misfit < 1.5) & (shows >= 0.55)] = NEAR_MISS
-    verdict[(misfit < 1) & (shows >= 0.55)] = HEAD
-    return np.column_stack([verdict, offsets[rows, nearest], ratios[rows, nearest]])
+CELLS = SIDE // STRIDE
+# The device packs unrelated regions side by side, so the network learns on mosaics too.
+MOSAICS, ACROSS = 6, 2
+_FILMED_TOGETHER = 8
+_CENTRES = (np.arange(CELLS) + 0.5) * STRIDE
+HEAD, WEIGHT, PLACED, ACROSS_BY, DOWN_BY, LOG_SIZE = range(6)
 
 
-def _around_heads(rng: np.random.Generator, crowd: Crowd, each: int, shift: float, zoom: float) -> np.ndarray:
-    x, y, size, _ = crowd.heads.T
-    usable = (
-        (x > 0) & (y > 0) & (x < crowd.image.shape[1]) & (y < crowd.image.shape[0]) & (size > 6) & (size < 40)
+def answers(crowd: Crowd) -> np.ndarray:
+    """For each cell: whether it is a head's, how much that counts, and the way to the head if one is near."""
+    result = np.zeros((CELLS, CELLS, 6), np.float32)
+    result[..., WEIGHT] = crowd.certainty[STRIDE // 2 :: STRIDE, STRIDE // 2 :: STRIDE]
+    x, y, size, shows = crowd.heads.T
+    possible = ~(shows < 0.12) & (size > 0.75 * SMALLEST) & (size < 1.35 * LARGEST)
+    if not possible.any():
+        return result
+    x, y, size, shows = crowd.heads[possible].T
+    plain = (shows >= 0.4) & (np.minimum(x, y) > 0) & (np.maximum(x, y) < SIDE)
+    # Heads a little out of range need not be found, but their size must show that they are another level's.
+    in_range = (size >= SMALLEST) & (size <= LARGEST)
+    across, down = np.broadcast_arrays(x - _CENTRES[None, :, None], y - _CENTRES[:, None, None])
+    distance = np.sqrt(across**2 + down**2)
+    near = distance < np.maximum(0.55 * size, 4.5)
+    result[near.any(axis=2), WEIGHT] = 0
+    nearest = np.where(plain, distance, np.inf).argmin(axis=2)
+    across, down, distance, near = (
+        np.take_along_axis(each, nearest[..., None], 2)[..., 0] for each in (across, down, distance, near)
     )
-    boxes = np.repeat(crowd.heads[usable, :3], each, axis=0)
-    boxes[:, :2] += rng.normal(0, shift, (len(boxes), 2)) * boxes[:, 2:]
-    boxes[:, 2] *= np.exp(rng.normal(0, zoom, len(boxes)))
-    return boxes
+    result[..., PLACED] = near & plain[nearest]
+    result[..., HEAD] = result[..., PLACED] * (
+        in_range[nearest] & (distance < np.maximum(size[nearest] / 4, 2.9))
+    )
+    result[..., WEIGHT] += result[..., HEAD]
+    result[..., ACROSS_BY:] = np.dstack([across / STRIDE, down / STRIDE, np.log(size[nearest] / USUAL)])
+    return result
 
 
-def _on_bodies(rng: np.random.Generator, crowd: Crowd, count: int) -> np.ndarray:
-    """Hands, bags and shoulders, at the sizes of smaller and larger heads too."""
-    bodies = crowd.bodies[rng.integers(len(crowd.bodies), size=count)]
-    points = bodies[:, :2] + rng.random((count, 2)) * (bodies[:, 2:] - bodies[:, :2])
-    boxes = np.column_stack([points, (crowd.size * np.exp(rng.uniform(-0.9, 0.7, count))).clip(6.5)])
-    return boxes[((points > 0) & (points < crowd.image.shape[1::-1])).all(axis=1)]
+@dataclass(frozen=True)
+class Pictures:
+    """Making a picture takes longer than learning from it, so each is kept and shown several times."""
 
+    images: np.ndarray
+    backgrounds: np.ndarray
+    answers: np.ndarray
 
-def _proposals(rng: np.random.Generator, model: hog.HogModel, crowd: Crowd, count: int) -> np.ndarray:
-    size = max(hog.HEAD, crowd.size * np.exp(rng.uniform(-0.8, 0.5)))
-    best = model.search(crowd.image, size, -0.9)[: 2 * count, :3]
-    return rng.permutation(best)[:count]
+    @classmethod
+    def drawn(cls, crowds: Crowds, count: int, seed: int) -> "Pictures":
+        rng, count = np.random.default_rng(seed), -(-count // _FILMED_TOGETHER) * _FILMED_TOGETHER
+        pictures = cls(
+            np.empty((count, SIDE, SIDE, 3), np.uint8),
+            np.empty((count, SIDE // 2, SIDE // 2, 4), np.uint8),
+            np.empty((count, CELLS, CELLS, 6), np.float16),
+        )
+        for start in range(0, count, _FILMED_TOGETHER):
+            drawn = [crowds.draw(rng) for _ in range(_FILMED_TOGETHER)]
+            pairs = [recolour(rng, np.vstack([crowd.background, crowd.image])) for crowd in drawn]
+            pairs = [spoil(rng, smear(rng, pair) if rng.random() < 0.2 else pair, 70) for pair in pairs]
+            frames = np.split(np.hstack(pairs), 2)
+            backgrounds, images = as_video(rng, frames) if rng.random() < 0.55 else frames
+            for index, crowd in enumerate(drawn):
+                columns = slice(index * SIDE, (index + 1) * SIDE)
+                pictures.images[start + index] = images[:, columns]
+                pictures.backgrounds[start + index] = halved(
+                    np.dstack([backgrounds[:, columns], crowd.unknown])
+                )
+                pictures.answers[start + index] = answers(crowd)
+        return pictures
 
-
-def train_hog(crowds: Crowds, scenes: int, seed: int) -> np.ndarray:
-    rng, descriptor = np.random.default_rng(seed), hog.hog_descriptor()
-    features, verdicts, model = [], [], None
-    for _ in range(4):
-        for _ in range(scenes):
-            crowd = crowds.draw(rng)
-            mistakes = _proposals(rng, model, crowd, 12) if model else _on_bodies(rng, crowd, 8)
-            boxes = np.vstack([_around_heads(rng, crowd, 1, 0.12, 0.12), mistakes])
-            for (x, y, size), verdict in zip(boxes, judge(crowd, boxes)[:, 0], strict=True):
-                if verdict >= NOT_HEAD:
-                    step, side = size / hog.HEAD, hog.WINDOW + 2  # with a pixel around it for the gradient
-                    window = cut(crowd.image, x, y + (hog.WINDOW / 2 - hog.HEAD_Y) * step, step, side, side)
-                    grey = cv2.cvtColor(window[:, :: rng.choice([-1, 1])], cv2.COLOR_BGR2GRAY)
-                    features.append(np.ravel(descriptor.compute(grey, locations=[(1, 1)])))
-                    verdicts.append(verdict)
-        svm = LinearSVC(C=0.01, dual=True, tol=0.05, random_state=seed).fit(np.array(features), verdicts)
-        weights = np.append(svm.coef_, svm.intercept_).astype(np.float32)
-        model = hog.HogModel(weights)
-    return weights
-
-
-def train_verifier(
-    network: nn.Sequential, crowds: Crowds, model: hog.HogModel, steps: int, rate: float, seed: int
-) -> None:
-    rng = np.random.default_rng(seed)
-    waiting: list[tuple[np.ndarray, np.ndarray, int]] = []
-    mistakes: deque[tuple[np.ndarray, np.ndarray, int]] = deque(maxlen=4000)
-
-    def refill() -> None:
-        while len(waiting) < 40 * FRESH:
-            crowd = crowds.draw(rng)
-            boxes = np.vstack(
-                [
-                    _around_heads(rng, crowd, 2, 0.22, 0.17)[:14],
-                    rng.permutation(_around_heads(rng, crowd, 1, 0.7, 0.6))[:4],
-                    _on_bodies(rng, crowd, 8),
-                    _proposals(rng, model, crowd, 14),
-                ]
+    def batch(self, rng: np.random.Generator) -> tuple[Tensor, Tensor, Tensor]:
+        mosaics = []
+        for index in range(MOSAICS):
+            chosen = rng.integers(len(self.images), size=(ACROSS, ACROSS))
+            image, background, wanted = (
+                np.concatenate(np.concatenate(part[chosen], axis=1), axis=1)
+                for part in (self.images, self.backgrounds, self.answers)
             )
-            truths = judge(crowd, boxes).astype(np.float32)
-            known = truths[:, 0] != UNKNOWN
-            pairs = zip(windows(crowd.image, boxes[known]), truths[known], strict=True)
-            # In a photo, a "mistake" may be a head that nobody labelled, so it is not dwelt on.
-            replays = 4 if crowd.complete else 1
-            waiting.extend((window, truth, replays) for window, truth in pairs)
-        waiting[:] = [waiting[index] for index in rng.permutation(len(waiting))]
+            if index % 2:
+                image, background, wanted = cv2.flip(image, 1), cv2.flip(background, 1), wanted[:, ::-1]
+                wanted[..., ACROSS_BY] *= -1
+            mix = np.eye(4, 5)
+            mix[:3, :3] = np.diag(rng.normal(1, 0.05, 3)) * rng.uniform(0.75, 1.2)
+            mix[:3, 4] = rng.normal(0, 6)
+            image, background = cv2.transform(image, mix[:3, [0, 1, 2, 4]]), cv2.transform(background, mix)
+            mosaics.append((*features(image, background), wanted.astype(np.float32)))
+        planes, cells, wanted = (torch.from_numpy(np.stack(part)) for part in zip(*mosaics, strict=True))
+        return (planes.float() - 128) * PLANE_STEP, cells, wanted
+
+
+def train_detector(network: HeadMap, pictures: Pictures, steps: int, rate: float, seed: int) -> None:
+    rng = np.random.default_rng(seed)
 
     def batch_loss() -> Tensor:
-        if len(waiting) < FRESH + REPLAYED:
-            refill()
-        batch = [mistakes.popleft() for _ in range(REPLAYED if len(mistakes) > 1000 else 0)]
-        batch += [waiting.pop() for _ in range(FRESH + REPLAYED - len(batch))]
-        crops, truths = np.stack([row[0] for row in batch]), np.stack([row[1] for row in batch])
-        mirrored = rng.random(len(batch)) < 0.5
-        crops[mirrored], truths[mirrored, 1] = crops[mirrored, :, ::-1], -truths[mirrored, 1]
-        output, truth = network(torch.from_numpy(crops)), torch.from_numpy(truths)
-        verdict = truth[:, 0]
+        planes, cells, wanted = pictures.batch(rng)
+        output = network(planes, cells)
+        count, rows, columns, _ = output.shape
+        output = output.reshape(count, rows, columns, 2, 2, 4).transpose(2, 3).reshape(*wanted.shape[:3], 4)
         wrong = nn.functional.binary_cross_entropy_with_logits(
-            output[:, 0], verdict.clip(0), reduction="none"
+            output[..., 0], wanted[..., HEAD], wanted[..., WEIGHT] * (1 + wanted[..., HEAD]), reduction="sum"
         )
-        off = nn.functional.smooth_l1_loss(output[:, 1:], truth[:, 1:], beta=0.05, reduction="none").sum(1)
-        for index in np.flatnonzero((wrong > 0.25) & (verdict == NOT_HEAD)):
-            window, answer, replays = batch[index]
-            if replays:
-                mistakes.append((window, answer, replays - 1))
-        return (wrong * (verdict != NEAR_MISS) + 1.5 * off * (verdict != NOT_HEAD)).mean()
+        placed = wanted[..., PLACED] > 0
+        off = nn.functional.smooth_l1_loss(
+            output[placed][:, 1:], wanted[placed][:, ACROSS_BY:], beta=0.1, reduction="none"
+        )
+        return (wrong + (off @ torch.tensor([0.4, 0.4, 1.2])).sum()) / (MOSAICS * ACROSS**2 * 10)
 
     fit(network, batch_loss, steps, rate)
+
+
+def export_detector(network: HeadMap, pictures: Pictures, path: Path) -> None:
+    """In int8, which takes half the time. It takes `features` as they come, and its output stays float."""
+    rng = np.random.default_rng(0)
+    samples = [pictures.batch(rng)[:2] for _ in range(12)]
+    names, exact = ["planes", "cells"], path.with_suffix(".float.onnx")
+    free = {name: {0: "pictures", 1: f"{name}_rows", 2: f"{name}_columns"} for name in (*names, "map")}
+    save_onnx(network, samples[0], names, ["map"], free, exact)
+    feeds = ({name: part.numpy() for name, part in zip(names, sample, strict=True)} for sample in samples)
+    as_given = [{"scale": np.array(PLANE_STEP, np.float32), "zero_point": np.array(128, np.uint8)}]
+    (planes,) = next(node.output for node in onnx.load(exact).graph.node if "planes" in node.input)
+    quantize(
+        exact, path, feeds, ["/readout/Conv", "/wider/wider.1/Resize"], {"planes": as_given, planes: as_given}
+    )
+    # The planes are those very levels already, so the step that would round them goes.
+    model = onnx.load(path)
+    (rounding,) = (node for node in model.graph.node if planes in node.input)
+    assert rounding.op_type == "QuantizeLinear"
+    model.graph.node.remove(rounding)
+    for node in model.graph.node:
+        node.input[:] = [planes if name == rounding.output[0] else name for name in node.input]
+    model.graph.input[0].type.tensor_type.elem_type = onnx.TensorProto.UINT8
+    del model.graph.value_info[:]
+    onnx.save(model, path)

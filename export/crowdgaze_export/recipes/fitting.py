@@ -3,16 +3,27 @@
 import sys
 import time
 from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+Module = TypeVar("Module", bound=nn.Module)
 MOMENTUM = 0.9
 WEIGHT_DECAY = 0.03
 _REPORT_STEPS = 250
 # Up to three times as fast where the CPU has it, and far slower where it is emulated.
 _HAS_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def scaled(count: int, scale: float) -> int:
+    return max(round(count * scale), 8)
+
+
+def untrained(make: Callable[[], Module]) -> Module:
+    torch.manual_seed(1)
+    return make().to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
 
 
 def quickly(network: nn.Module, crops: np.ndarray) -> Tensor:
@@ -42,10 +53,10 @@ def _orthogonalise(update: Tensor) -> Tensor:
     return matrix.reshape(update.shape)
 
 
-def fit(network: nn.Sequential, batch_loss: Callable[[], Tensor], steps: int, rate: float) -> None:
+def fit(network: nn.Module, batch_loss: Callable[[], Tensor], steps: int, rate: float) -> None:
     """Muon on the hidden weights, which gets far in few steps, and Adam on the rest."""
     network.train()
-    hidden = [weight for weight in network[:-1].parameters() if weight.ndim > 1]
+    hidden = [weight for weight in network.parameters() if weight.ndim > 1][:-1]
     rest = [weight for weight in network.parameters() if all(weight is not other for other in hidden)]
     velocities = [torch.zeros_like(weight) for weight in hidden]
     adam = torch.optim.Adam(rest)

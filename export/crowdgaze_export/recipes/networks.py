@@ -1,14 +1,18 @@
-"""The two small networks, and their export to ONNX. Both take uint8 BGR crops, channels last."""
+"""The small networks, and their export to ONNX."""
 
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
+from onnxruntime import quantization
 from torch import Tensor, nn
 
 from crowdgaze.crops import CROP_SIZE
-from crowdgaze.vision import verifier
+from crowdgaze.vision import features, framing
 
+STEM = 24
+PLANE_STEP = 1 / 64
 EMBEDDING = 64
 BINS = 24  # of direction, around the circle
 
@@ -41,25 +45,47 @@ class Residual(nn.Module):
         return features + self.layer(features)
 
 
-def verifier_network() -> nn.Sequential:
-    """Gives a head's logit, then its offset in head heights and the log of its size's ratio."""
+class HeadMap(nn.Module):
+    """From `features` to a map with four numbers a cell: a head's logit, its offset and its log size.
+
+    Few, wide layers at low resolution: they get far more from int8 than narrow or depthwise ones.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pixels = nn.Sequential(
+            _layer(features.PLANES, STEM, stride=2, kernel=4), _layer(STEM, 48, stride=2)
+        )
+        self.hog = _layer(features.BINS, 48, kernel=1)
+        self.near = _layer(48, 48)
+        self.wide = nn.Sequential(_layer(48, 64, stride=2), Residual(64), Residual(64))
+        self.wider = nn.Sequential(_layer(64, 48, kernel=1), nn.Upsample(scale_factor=2))
+        self.merge = _layer(48, 32)
+        self.readout = nn.Conv2d(32, 2 * 2 * 4, 1)
+        nn.init.constant_(self.readout.bias[::4], -4)  # type: ignore[index]
+
+    def forward(self, planes: Tensor, cells: Tensor) -> Tensor:
+        """Channels last. The planes' levels are taken as `PLANE_STEP`s from 128."""
+        near = self.near(self.pixels(planes.permute(0, 3, 1, 2)) + self.hog(cells.permute(0, 3, 1, 2)))
+        return self.readout(self.merge(near + self.wider(self.wide(near)))).permute(0, 2, 3, 1)
+
+
+def framing_network() -> nn.Sequential:
+    """From a window to a head's logit, its offset in head heights, and the log of its size's ratio."""
     return nn.Sequential(
         Standardise(),
         _layer(3, 16, stride=2, kernel=4),
-        _layer(16, 16),
         _layer(16, 32, stride=2),
         Residual(32),
         _layer(32, 48, stride=2),
-        Residual(48),
-        _layer(48, 64, stride=2),
-        _dense(64 * verifier.WIDTH // 16 * verifier.HEIGHT // 16, 96),
+        _dense(48 * framing.WIDTH // 8 * framing.HEIGHT // 8, 96),
         nn.ReLU(),
         nn.Linear(96, 4),
     )
 
 
 def direction_network() -> nn.Sequential:
-    """Gives a logit for each of BINS."""
+    """From uint8 BGR crops, channels last, to a logit for each of BINS."""
     return nn.Sequential(
         Standardise(),
         _layer(3, 16),
@@ -89,16 +115,60 @@ class Embedding(nn.Module):
         return self.dense(detail), detail.flatten(1)
 
 
-def export_onnx(network: nn.Module, height: int, width: int, outputs: list[str], path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
+def save_onnx(
+    network: nn.Module,
+    example: tuple[Tensor, ...],
+    inputs: list[str],
+    outputs: list[str],
+    free_axes: dict[str, dict[int, str]],
+    path: Path,
+) -> None:
     with warnings.catch_warnings(action="ignore"):  # the tracing exporter needs no further package
         torch.onnx.export(
             network.eval(),
-            (torch.zeros(2, height, width, 3, dtype=torch.uint8),),
+            example,
             path,
-            input_names=["crops"],
+            input_names=inputs,
             output_names=outputs,
-            dynamic_axes={name: {0: "heads"} for name in ("crops", *outputs)},
+            dynamic_axes=free_axes,
             opset_version=17,
             dynamo=False,
         )
+
+
+def export_framing(network: nn.Module, path: Path) -> None:
+    example = torch.zeros(2, framing.HEIGHT, framing.WIDTH, 3, dtype=torch.uint8)
+    save_onnx(
+        network,
+        (example,),
+        ["windows"],
+        ["verdict"],
+        {"windows": {0: "heads"}, "verdict": {0: "heads"}},
+        path,
+    )
+
+
+def export_embedding(network: nn.Sequential, path: Path) -> None:
+    outputs, example = ["embedding", "detail"], torch.zeros(2, CROP_SIZE, CROP_SIZE, 3, dtype=torch.uint8)
+    free = {name: {0: "heads"} for name in ("crops", *outputs)}
+    save_onnx(Embedding(network), (example,), ["crops"], outputs, free, path)
+
+
+def quantize(exact: Path, path: Path, feeds: Iterator[dict], spared: list[str], overrides: dict) -> None:
+    """Weights get seven bits, since with eight x86 processors without VNNI overflow and disagree with Arm."""
+
+    class Feeds(quantization.CalibrationDataReader):
+        def get_next(self) -> dict | None:
+            return next(feeds, None)
+
+    quantization.quantize_static(
+        exact,
+        path,
+        Feeds(),
+        quantization.QuantFormat.QOperator,
+        per_channel=True,
+        reduce_range=True,
+        activation_type=quantization.QuantType.QUInt8,
+        nodes_to_exclude=spared,
+        extra_options={"TensorQuantOverrides": overrides},
+    )

@@ -1,6 +1,7 @@
 """The open photos, and which of them may be learned from."""
 
 import csv
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +23,17 @@ class Photo:
     heads: np.ndarray  # rows (x, y, size, angle); the angle is NaN where unknown
     people: np.ndarray = field(default_factory=lambda: np.empty((0, 4)))  # rows (x0, y0, x1, y1)
     view: str = ""  # of the body, in a crop of one pedestrian: front, side or back
+
+    @property
+    def unlabelled(self) -> np.ndarray:
+        """Boxes where boxed people have their heads, if those are not labelled."""
+        zones, (x, y) = [], self.heads[:, :2].T
+        for x0, y0, x1, y1 in self.people:
+            upright = y1 - y0 > 1.8 * (x1 - x0)
+            bottom = y0 + (y1 - y0) * (0.3 if upright else 0.7)
+            if not (upright and ((x > x0) & (x < x1) & (y > y0) & (y < bottom)).any()):
+                zones.append((x0 - 2, y0 - 2, x1 + 2, bottom))
+        return np.array(zones).reshape(-1, 4)
 
 
 def read_image(path: Path) -> np.ndarray:
@@ -70,6 +82,33 @@ def groups(data: Path, split: Split) -> list[Photo]:
 
 def backgrounds(data: Path) -> list[np.ndarray]:
     return [read_image(file) for file in sorted((data / "backgrounds").glob("*.jpg"))]
+
+
+def more_groups(more: Path, data: Path) -> list[Photo]:
+    """The Open Images photos that `groups` lacks. That repository's other files are not open."""
+    had = {file.stem for file in (data / "people").glob("*.jpg")}
+    files = sorted(more.glob("human-dataset/*/images/*.jpg"))
+    by_id = {file.name[:16]: file for file in files if re.match("[0-9a-f]{16}_", file.name)}
+    photos = []
+    for file in (file for name, file in by_id.items() if name not in had):
+        image = read_image(file)
+        # All were squeezed into squares, which left a wide photo's detail finer across than down.
+        down, across = (abs(np.diff(image[..., 1].astype(int), 2, axis)).mean() for axis in (0, 1))
+        size = (588 if across > 0.95 * down else 416), 416
+        lines = (file.parents[1] / "labels" / f"{file.stem}.txt").read_text().splitlines()
+        boxes = np.array([row[1:] for line in lines if len(row := line.split()) == 5], float).reshape(-1, 4)
+        middles, halves = boxes[:, :2] * size, boxes[:, 2:] * size / 2
+        people = np.hstack([middles - halves, middles + halves])
+        photos.append(Photo(file.name, cv2.resize(image, size), np.empty((0, 4)), people))
+    return photos
+
+
+def goods(more: Path) -> list[np.ndarray]:
+    """Clothes, hats, fruit and shelves, which are easily taken for heads and shoulders."""
+    clothes = sorted(more.glob("clothing-dataset-small/*/*/*.jpg"))
+    groceries = sorted(more.glob("GroceryStoreDataset/dataset/train/**/*.jpg"))
+    images = (read_image(file) for file in clothes[::3] + groceries[::3])
+    return [cv2.resize(image, None, fx=0.4, fy=0.4, interpolation=cv2.INTER_AREA) for image in images]
 
 
 def random_view(rng: np.random.Generator, image: np.ndarray, width: int, height: int) -> np.ndarray:

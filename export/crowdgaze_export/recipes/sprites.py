@@ -5,15 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
+from crowdgaze_export.recipes.cutouts import Cutout
 from crowdgaze_export.render.avatar import avatar_files, load_avatar
 from crowdgaze_export.render.likeness import make_lifelike
 from crowdgaze_export.render.posture import Posture, random_posture
 from crowdgaze_export.render.raster import draw_figure, random_light
-from crowdgaze_export.render.wardrobe import dress, skin_colour
+from crowdgaze_export.render.wardrobe import as_child, dress, skin_colour, with_headscarf, with_pram
 
 PATCH, PATCH_HEAD = 52, 30  # a square around a head, and the head's size in it
-BODY = (84, 152)
-BODY_HEAD = (42, 15, 18)
+_BODY, _BODY_HEAD = (180, 200), (90, 30, 20)
+# Real cut-outs have mostly black hair, so renders bring the fair, grey and white.
+_EVERY_HAIR = (0.16, 0.14, 0.14, 0.06, 0.13, 0.13, 0.13, 0.11)
 
 
 def _elevation(rng: np.random.Generator) -> float:
@@ -57,14 +59,22 @@ def head_sprites(
     return {"sprites": sprites, "angles": angles, "avatars": np.array(names)}
 
 
-def body_sprites(data: Path, count: int, seed: int) -> np.ndarray:
+def body_sprites(data: Path, count: int, seed: int) -> list[Cutout]:
+    """Whole people for the detector, in order of elevation."""
     rng = np.random.default_rng(seed)
     avatars = [load_avatar(file) for file in avatar_files(data / "avatars", kept_out=False)]
-    sprites = np.empty((count, BODY[1], BODY[0], 4), np.uint8)
-    for index in range(count):
+    cutouts = []
+    for index, elevation in enumerate(rng.permutation(np.linspace(-5, 62, count))):
         if index % 4 == 0:
-            figure = dress(avatars[index // 4 % len(avatars)], rng)
-        sprites[index] = draw_figure(
-            figure, random_posture(rng), random_light(rng), _elevation(rng), BODY_HEAD, BODY
-        )
-    return sprites
+            figure = dress(avatars[index // 4 % len(avatars)], rng, rng.uniform(0.6, 1.15), _EVERY_HAIR)
+            for change, share in ((with_headscarf, 0.05), (as_child, 0.1), (with_pram, 0.05)):
+                figure = change(figure, rng) if rng.random() < share else figure
+        posture = random_posture(rng)
+        posture = replace(posture, body=posture.head + rng.normal(0, 25), nod=rng.normal(8, 16))
+        if rng.random() < 0.12:
+            posture = replace(posture, sitting=rng.uniform(70, 95), stride=3, lean=rng.normal(8, 14))
+        elif rng.random() < 0.12:  # old, or bent over a counter
+            posture = replace(posture, lean=rng.uniform(12, 45), nod=rng.uniform(5, 45))
+        sprite = draw_figure(figure, posture, random_light(rng), elevation, _BODY_HEAD, _BODY)
+        cutouts.append(Cutout.trimmed(sprite, np.array(_BODY_HEAD, float), elevation))
+    return sorted(cutouts, key=lambda cutout: cutout.elevation)

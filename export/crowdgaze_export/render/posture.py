@@ -22,6 +22,7 @@ class Posture:
     stride: float = 0  # the legs' swing
     elbows: tuple[float, float] = (15, 15)
     reach: tuple[float, float] = (0, 0)  # the arms' lift, forwards
+    sitting: float = 0  # the thighs' lift
 
 
 def rotation(axis: int, degrees: float) -> np.ndarray:
@@ -51,7 +52,7 @@ def bone_transforms(avatar: Avatar, posture: Posture) -> np.ndarray:
         lowered = rotation(Z, -sign * 78)
         turns[side + "Arm"] = chest @ rotation(X, 0.7 * swing - reach) @ lowered
         turns[side + "ForeArm"] = chest @ rotation(X, 0.7 * swing - reach - elbow) @ lowered
-        turns[side + "UpLeg"] = hips @ rotation(X, -swing)
+        turns[side + "UpLeg"] = hips @ rotation(X, -swing - posture.sitting)
         turns[side + "Leg"] = hips @ rotation(X, knee - swing)
     transforms = np.zeros((len(BONES), 3, 4))
     for index, bone in enumerate(BONES):

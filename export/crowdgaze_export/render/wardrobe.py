@@ -1,6 +1,7 @@
 """Gives an avatar random hair, headwear and clothes, so that a few avatars make a varied crowd."""
 
 import colorsys
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -132,7 +133,9 @@ def _headwear(rng: np.random.Generator, skull: np.ndarray, radii: np.ndarray) ->
     return [crown, shell(rng, "Head", skull + np.array([0, 0.04, ahead]), brim, colour)]
 
 
-def dress(avatar: Avatar, rng: np.random.Generator, skin_gain: float = 1) -> Figure:
+def dress(
+    avatar: Avatar, rng: np.random.Generator, skin_gain: float = 1, hair_shares: Sequence[float] = HAIR_SHARES
+) -> Figure:
     body = replace(avatar.body)
     columns, rows = body.texels.astype(int).T
     texel = avatar.texture[rows, columns]
@@ -149,7 +152,7 @@ def dress(avatar: Avatar, rng: np.random.Generator, skin_gain: float = 1) -> Fig
     body.gain = body.gain * complexion
     parts = _clothe(rng, avatar, body, skin)
 
-    colour = HAIR_COLOURS[rng.choice(len(HAIR_COLOURS), p=HAIR_SHARES)] / 255 * rng.uniform(0.75, 1.25)
+    colour = HAIR_COLOURS[rng.choice(len(HAIR_COLOURS), p=hair_shares)] / 255 * rng.uniform(0.75, 1.25)
     _paint(body, own_hair, colour * rng.normal(1, 0.15, (len(x), 1)))
     low, high = body.points[head & (y > 0.02)].min(axis=0), body.points[head & (y > 0.02)].max(axis=0)
     skull = np.array([0, avatar.eyes[1] + 0.015, (low[2] + high[2]) / 2])
@@ -180,3 +183,33 @@ def dress(avatar: Avatar, rng: np.random.Generator, skin_gain: float = 1) -> Fig
     shape = rng.normal(1, [0.05, 0.03, 0.04]).astype(np.float32)
     mesh.points += mesh.weight_of("Head")[:, None] * (mesh.points - centre) * (shape - 1)
     return Figure(avatar, mesh, centre, float((high[1] - avatar.eyes[1] + 0.125) * shape[1]))
+
+
+def with_headscarf(figure: Figure, rng: np.random.Generator) -> Figure:
+    opening, colour = int(rng.integers(35, 50)), cloth_colour(rng) ** rng.uniform(0.3, 1)
+    hem = hem_line({0: 0.045, opening - 12: 0.03, opening + 8: -0.22, 180: -0.26})
+    scarf = shell(rng, "Head", figure.head_centre, np.array([0.105, 0.13, 0.125]), colour, hem)
+    neck = shell(rng, "Spine1", figure.avatar.joints["Neck"], [0.14, 0.08, 0.12], colour)
+    return replace(figure, mesh=join([figure.mesh, scarf, neck]))
+
+
+def with_pram(figure: Figure, rng: np.random.Generator) -> Figure:
+    """A pram or a trolley, pushed ahead. Its hood and wheels are round, and nobody's head."""
+    colour = cloth_colour(rng)
+    parts = [
+        shell(rng, "Hips", [0, 0.55, 0.8], [0.24, 0.2, 0.42], colour, rough=0.05),
+        shell(rng, "Hips", [0, 0.8, 0.62], rng.uniform(0.14, 0.25, 3), cloth_colour(rng)),
+        shell(rng, "Hips", [0, 1, 0.35], [0.24, 0.02, 0.02], colour),
+    ]
+    for x, z in ((-0.25, 0.5), (0.25, 0.5), (-0.25, 1.1), (0.25, 1.1)):
+        parts.append(shell(rng, "Hips", [x, 0.12, z], [0.03, 0.12, 0.12], np.full(3, 0.08)))
+    return replace(figure, mesh=join([figure.mesh, *parts]))
+
+
+def as_child(figure: Figure, rng: np.random.Generator) -> Figure:
+    """Sizes are in head heights, so a child is a figure with a larger head."""
+    growth, mesh = rng.uniform(0.2, 0.55), replace(figure.mesh)
+    neck = figure.avatar.joints["Head"].astype(np.float32)
+    mesh.points = (mesh.points + growth * mesh.weight_of("Head")[:, None] * (mesh.points - neck)).astype("f4")
+    centre = figure.head_centre + growth * (figure.head_centre - neck)
+    return Figure(figure.avatar, mesh, centre, figure.head_size * (1 + growth))

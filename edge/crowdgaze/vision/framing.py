@@ -1,0 +1,33 @@
+"""A second look at each head, which centres it. A tenth of a head off doubles the error of its direction."""
+
+from pathlib import Path
+
+import numpy as np
+
+from crowdgaze.crops import cut
+from crowdgaze.inference import Network
+
+NETWORK = "framing.onnx"
+WIDTH, HEIGHT = 24, 32
+HEAD = 12  # the head's height in the window
+HEAD_Y = 11  # and its centre's row: the rest shows the shoulders
+
+
+def windows(image: np.ndarray, heads: np.ndarray) -> np.ndarray:
+    """What the network sees of each row (x, y, size)."""
+    result = np.empty((len(heads), HEIGHT, WIDTH, 3), np.uint8)
+    for row, (x, y, size) in enumerate(heads.tolist()):
+        step = size / HEAD
+        result[row] = cut(image, x, y + (HEIGHT / 2 - HEAD_Y) * step, step, WIDTH, HEIGHT)
+    return result
+
+
+class Framer:
+    def __init__(self, weights: Path) -> None:
+        self._network = Network(weights / NETWORK)
+
+    def look(self, image: np.ndarray, heads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Better rows (x, y, size), and the log odds that each is a head."""
+        (output,) = self._network(windows(image, heads))
+        size = heads[:, 2:]
+        return np.hstack([heads[:, :2] + output[:, 1:3] * size, size * np.exp(output[:, 3:])]), output[:, 0]

@@ -1,0 +1,41 @@
+"""Learns how large heads are in a scene, from the people in it."""
+
+import numpy as np
+
+from crowdgaze.vision.detector import Detections
+
+SAMPLES, BATCH = 240, 12  # heads kept, and added at a time
+BANDS = 4  # of depth: few, so that no one person fills one
+LEARN_SECONDS = 0.5
+# From the head's centre to the floor, in head heights: for an adult, and for a child or someone seated.
+ADULT, SHORTEST = 6.5, 4.0
+# The log odds against a head, by its size over that of the people who stand just behind it.
+# They are bounded, so that people on a lower floor are still found when they are plain to see.
+ODDS_BY_RATIO = ((0.42, 0.7), (4.0, 0.0))
+LEARN = 0.9
+
+
+class Perspective:
+    """Whoever stands lower in the picture is nearer, so their head cannot be much smaller."""
+
+    def __init__(self) -> None:
+        self._heads = np.empty((0, 3))
+        self._feet = self._sizes = np.zeros(1)
+        self._learned = -np.inf
+
+    def odds_against(self, found: Detections) -> np.ndarray:
+        _, y, size = found.heads.T
+        behind = np.interp(y + SHORTEST * size, self._feet, self._sizes, left=0)
+        return np.interp(size / np.maximum(behind, 1), *ODDS_BY_RATIO)
+
+    def learn(self, seconds: float, found: Detections) -> None:
+        if seconds - self._learned < LEARN_SECONDS or not len(found):
+            return
+        plain = found.heads[(found.chance > LEARN) & (found.changed > 0.5)]
+        self._learned, self._heads = seconds, np.vstack([plain[:BATCH], self._heads])[:SAMPLES]
+        if bands := min(len(self._heads) // BATCH, BANDS):
+            each = len(self._heads) // bands
+            _, y, size = self._heads[: bands * each].T
+            order = (y + ADULT * size).argsort().reshape(bands, each)
+            self._feet = (y + ADULT * size)[order[:, each // 2]]
+            self._sizes = np.sort(size[order])[:, each // 2]

@@ -1,0 +1,128 @@
+"""Chooses what the detector looks at, and packs it, since its cost follows the area."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from crowdgaze.vision.background import CELL
+from crowdgaze.vision.features import HANDOVER, LARGEST
+from crowdgaze.vision.geometry import boxes_around, painted
+
+# Around a head, in head heights: what the network needs to see of it, and what its body may change.
+CONTEXT_BOX = (-2.0, -1.5, 2.0, 4.0)
+OWN_BOX = (-1.6, -0.8, 1.6, 7.5)
+# Between looks at every change, for the smallest heads. Each halving is cheaper, so it is swept more often.
+SWEEP_SECONDS = 1.59
+SWEEP_RATIO = 2.7
+USUAL_SECONDS = 60.0
+SMALL_AREA = 100  # cells: so little change is always looked at
+LONGEST_SIDE = 640  # of a mosaic, which bounds the memory
+SEAM = 48  # by which the parts of a longer region overlap
+_SPECKS = np.ones((2, 1), np.uint8), np.ones((3, 1), np.uint8)
+_MARGIN = np.array([[0, 0, 0], [1, 1, 1], [1, 1, 1]], np.uint8)  # a dark head may not differ from a dark wall
+
+
+class Region(NamedTuple):
+    """In the pixels of the picture when it has been halved `level` times."""
+
+    width: int
+    height: int
+    level: int
+    left: int
+    top: int
+
+
+def _levels(cells: tuple[int, ...]) -> range:
+    """As many halvings as bring a head a third of the picture high into the network's range."""
+    needed = np.ceil(np.log2(CELL * cells[0] / 3 / LARGEST))
+    return range(int(min(max(needed, 0), np.log2(min(cells)) - 1)) + 1)
+
+
+def _parts(start: int, length: int) -> list[tuple[int, int]]:
+    count = max(-(-(length - SEAM) // (LONGEST_SIDE - SEAM)), 1)
+    edges = [(length - SEAM) * part // count // CELL * CELL for part in range(count + 1)]
+    return [(start + edges[part], edges[part + 1] - edges[part] + SEAM) for part in range(count)]
+
+
+def _covering(wanted: np.ndarray, level: int) -> list[Region]:
+    boxes = CELL * cv2.connectedComponentsWithStats(wanted)[2][1:, :4]
+    if len(boxes) > 1:  # boxes that overlap would be looked at twice
+        corners = np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
+        inside = (corners[:, None] * (1, 1, -1, -1) >= corners * (1, 1, -1, -1)).all(axis=2)
+        boxes = boxes[inside.sum(axis=1) == 1]
+    return [
+        Region(across, down, level, x, y)
+        for left, top, width, height in boxes.tolist()
+        for (x, across), (y, down) in product(_parts(left, width), _parts(top, height))
+    ]
+
+
+def everywhere(height: int, width: int) -> list[Region]:
+    cells = height // CELL, width // CELL
+    masks = (np.ones((cells[0] >> level, cells[1] >> level), np.uint8) for level in _levels(cells))
+    return [region for level, mask in enumerate(masks) for region in _covering(mask, level)]
+
+
+class Lookout:
+    """Every change is looked at for heads of every size, in sweeps. Between them, the effort goes to tracks,
+    and to changes that no track explains, at the sizes that heads have had at that height in the picture."""
+
+    def __init__(self, cells: tuple[int, ...]) -> None:
+        self._swept = np.full(len(_levels(cells)), -np.inf)
+        self._usual = [np.full(cells[0] >> level, -np.inf) for level in _levels(cells)]  # when, by row
+        self._anyone = -np.inf
+
+    def regions(
+        self, seconds: float, changed: np.ndarray, expected: np.ndarray, sure: np.ndarray
+    ) -> list[Region]:
+        """From the map of changed cells, the heads (x, y, size) that tracks expect, and which are people."""
+        if not len(expected) and not changed.any():
+            return []
+        explained = painted(changed.shape, boxes_around(expected[sure], OWN_BOX) / CELL)
+        changes = changed * np.uint8(255), (changed > explained) * np.uint8(255)
+        self._anyone = seconds if sure.any() else self._anyone
+        found, contexts = [], boxes_around(expected, CONTEXT_BOX) / CELL
+        for level, usual in enumerate(self._usual):
+            zoom, shape = 2**level, (len(usual), changed.shape[1] >> level)
+            sizes = expected[:, 2] / zoom
+            followed = (sizes < LARGEST) & (sizes > (HANDOVER + 0.5) * (level > 0))
+            for _, top, _, bottom in (contexts[followed & sure] / zoom).astype(int).clip(0).tolist():
+                usual[top : bottom + 1] = seconds
+            sweeping = seconds - self._swept[level] >= SWEEP_SECONDS / SWEEP_RATIO**level
+            sweeping |= seconds - self._anyone > USUAL_SECONDS
+            self._swept[level] = seconds if sweeping else self._swept[level]
+            wanted = cv2.resize(changes[not sweeping], shape[::-1], interpolation=cv2.INTER_AREA)
+            wanted = cv2.erode((wanted > 127).view(np.uint8), _SPECKS[level > 0], borderValue=(0,))
+            if not sweeping and cv2.countNonZero(wanted) > SMALL_AREA * (level == 0):
+                wanted[seconds - usual > USUAL_SECONDS] = 0
+            wanted = cv2.dilate(cv2.dilate(wanted, _MARGIN), _SPECKS[1])
+            if followed.any():
+                wanted |= painted(shape, contexts[followed] / zoom)
+            if cv2.countNonZero(wanted):
+                found += _covering(wanted, level)
+        return found
+
+
+RUN_COST = 9000
+
+
+def mosaics(waiting: list[Region]) -> Iterator[list[tuple[Region, int, int]]]:
+    """Packs regions into columns, and gives their corners. Each run of the network has a cost."""
+    waiting = sorted(waiting, key=lambda region: (-region.height, region))
+    while waiting:
+        placed, height, left = [], waiting[0].height, 0
+        while waiting and left + waiting[0].width <= LONGEST_SIDE:
+            column, top, width = [], 0, waiting[0].width
+            for region in waiting:
+                if top + region.height <= height and region.width <= width:
+                    column.append((region, left, top))
+                    top += region.height
+            if left and width * height - sum(each.width * each.height for each, _, _ in column) > RUN_COST:
+                break
+            for region, _, _ in column:
+                waiting.remove(region)
+            placed, left = placed + column, left + width
+        yield placed

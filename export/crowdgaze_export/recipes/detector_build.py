@@ -1,0 +1,89 @@
+"""The steps that make the shipped detector. One whose result is in the work folder is not run again."""
+
+import pickle
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from crowdgaze.vision import framing
+from crowdgaze.vision.detector import NETWORK, Detector
+from crowdgaze_export.recipes import photos, sprites
+from crowdgaze_export.recipes.crowds import Crowds
+from crowdgaze_export.recipes.cutouts import Cutout, Cutter, download_blazepose
+from crowdgaze_export.recipes.detector import Pictures, export_detector, train_detector
+from crowdgaze_export.recipes.fitting import scaled, untrained
+from crowdgaze_export.recipes.framing import train_framing
+from crowdgaze_export.recipes.head_finding import mistakes, with_found_heads
+from crowdgaze_export.recipes.networks import HeadMap, export_framing, framing_network
+from crowdgaze_export.recipes.scenery import Scenery
+from crowdgaze_export.recipes.upper_body import train_hog
+
+RENDERS = 16_000
+# Pictures, steps and learning rate. The first round's detector mines the photos for the second.
+ROUNDS = {1: (16_000, 3_000, 0.02), 2: (120_000, 40_000, 0.012)}
+FRAMING_PICTURES, FRAMING_STEPS = 40_000, 15_000
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class DetectorBuild:
+    data: Path
+    more: Path | None  # holds the further open repositories
+    work: Path
+    scale: float
+
+    @property
+    def result(self) -> Path:
+        return self.work / f"detector{max(ROUNDS)}"
+
+    def _kept(self, name: str, make: Callable[[], T]) -> T:
+        path = self.work / f"{name}.pickle"
+        if not path.exists():
+            path.write_bytes(pickle.dumps(make()))
+        return pickle.loads(path.read_bytes())
+
+    def _cut_out(self) -> list[tuple[photos.Photo, list[Cutout]]]:
+        people = photos.pedestrians(self.data, "train") + photos.groups(self.data, "train")
+        people += photos.more_groups(self.more, self.data) if self.more else []
+        cutter = Cutter(download_blazepose(self.work))
+        return [cutter.label(photo) for photo in people[:: max(round(0.5 / self.scale), 1)]]
+
+    def run(self) -> None:
+        if (self.result / framing.NETWORK).exists() and (self.result / "hog.npy").exists():
+            return
+        count = scaled(RENDERS, self.scale)
+        renders = self._kept("bodies", lambda: sprites.body_sprites(self.data, count, seed=2))
+        labelled = self._kept("cutouts", self._cut_out)
+        # Only the pedestrians were filmed from where cameras hang, so they count twice.
+        real = [cutout for photo, cutouts in labelled for cutout in cutouts * (2 if photo.view else 1)]
+        groups = [photo for photo, _ in labelled if not photo.view]
+        scenery = Scenery(photos.backgrounds(self.data), photos.goods(self.more) if self.more else [], groups)
+        network = untrained(HeadMap)
+        for round_, (pictures, steps, rate) in ROUNDS.items():
+            crowds, folder = Crowds(renders, real, groups, scenery), self.work / f"detector{round_}"
+            if not (folder / NETWORK).exists():
+                folder.mkdir(exist_ok=True)
+                drawn = Pictures.drawn(crowds, scaled(pictures, self.scale), seed=round_)
+                train_detector(network, drawn, scaled(steps, self.scale), rate, seed=round_)
+                torch.save(network.state_dict(), folder / "network.pt")
+                export_detector(network, drawn, folder / NETWORK)
+            network.load_state_dict(torch.load(folder / "network.pt"))
+            if folder != self.result:
+                detector = Detector(folder)
+                scenery.mistakes = mistakes(scenery.empty + scenery.goods, detector)
+                groups = [with_found_heads(photo, detector) for photo in groups]
+        second_look = untrained(framing_network)
+        drawn = Pictures.drawn(crowds, scaled(FRAMING_PICTURES, self.scale), seed=3)
+        train_framing(second_look, drawn, Detector(self.result), scaled(FRAMING_STEPS, self.scale), seed=3)
+        export_framing(second_look, self.result / framing.NETWORK)
+        np.save(self.result / "hog.npy", train_hog(crowds, scaled(1_500, self.scale), seed=3))
+
+    def ship(self, assets: Path) -> None:
+        (assets / "detector").mkdir(parents=True, exist_ok=True)
+        for name in (NETWORK, framing.NETWORK, "hog.npy"):
+            shutil.copy(self.result / name, assets / "detector")

@@ -1,0 +1,50 @@
+"""Trains the second look on what the dense detector finds."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from crowdgaze.vision.detector import Detector
+from crowdgaze.vision.features import STRIDE, USUAL, halved
+from crowdgaze.vision.framing import windows
+from crowdgaze.vision.regions import Region
+from crowdgaze_export.recipes.detector import ACROSS_BY, CELLS, LOG_SIZE, PLACED, WEIGHT, Pictures
+from crowdgaze_export.recipes.fitting import fit
+from crowdgaze_export.recipes.scenery import SIDE
+
+BATCH = 128
+
+
+def _examples(
+    rng: np.random.Generator, pictures: Pictures, detector: Detector
+) -> tuple[np.ndarray, np.ndarray]:
+    """Windows, each with whether it shows a head, and the correction that leads to that head."""
+    seen, truths, whole = [], [], [Region(SIDE, SIDE, 0, 0, 0)]
+    for image, background, answers in zip(*vars(pictures).values(), strict=True):
+        found = detector.find(image, halved(image), background, whole)
+        heads = found.heads[found.chance > 0.25]
+        cells = (heads[:, :2] // STRIDE).astype(int).clip(0, CELLS - 1)
+        answer = answers[cells[:, 1], cells[:, 0]].astype(float)
+        heads += heads[:, 2:] * rng.normal(0, 0.06, heads.shape)  # real heads are found less exactly
+        offsets = ((cells + 0.5 + answer[:, ACROSS_BY:LOG_SIZE]) * STRIDE - heads[:, :2]) / heads[:, 2:]
+        ratios = answer[:, LOG_SIZE] - np.log(heads[:, 2] / USUAL)
+        known = answer[:, PLACED] + answer[:, WEIGHT] > 0
+        seen.append(windows(image, heads[known]))
+        truths.append(np.column_stack([answer[:, PLACED], offsets, ratios])[known])
+    return np.concatenate(seen), np.concatenate(truths).astype(np.float32)
+
+
+def train_framing(network: nn.Module, pictures: Pictures, detector: Detector, steps: int, seed: int) -> None:
+    rng = np.random.default_rng(seed)
+    seen, truths = _examples(rng, pictures, detector)
+
+    def batch_loss() -> Tensor:
+        chosen = rng.integers(len(seen), size=BATCH)
+        crops, wanted = seen[chosen], truths[chosen]
+        crops[::2], wanted[::2, 1] = crops[::2, :, ::-1], -wanted[::2, 1]
+        output, truth = network(torch.from_numpy(crops)), torch.from_numpy(wanted)
+        wrong = nn.functional.binary_cross_entropy_with_logits(output[:, 0], truth[:, 0])
+        off = nn.functional.smooth_l1_loss(output[:, 1:], truth[:, 1:], beta=0.02, reduction="none").sum(1)
+        return wrong + 4 * (off * truth[:, 0]).mean()
+
+    fit(network, batch_loss, steps, 0.015)
