@@ -22,9 +22,9 @@ from crowdgaze.vision.perspective import Perspective
 from crowdgaze.vision.regions import Lookout
 from crowdgaze.vision.tracker import Tracker
 
-KEY_SECONDS = 0.1995  # between key frames, on which heads are detected and read
+KEY_SECONDS = 0.255  # between key frames, on which heads are detected and read
 LONGEST_SIDE = 2048  # a larger picture is halved, to spare a Pi's memory
-LOOK = 0.2
+LOOK = 0.35
 OPINION = 0.3
 FIXTURE = 0.5
 SURE_IN_A_PHOTO = 0.7
@@ -75,7 +75,7 @@ class Pipeline:
         )
         self._framer = Framer(detector)
         self._shape: tuple[int, ...] = ()
-        self._key_seconds = self._lap_began = 0.0
+        self._seconds = self._key_seconds = self._lap_began = 0.0
         self._passed: list[Frame] = []  # since the last key frame, and waiting to be read
         self._unread = np.zeros(0, _CROP)  # of tracks that are not confirmed yet
 
@@ -90,7 +90,8 @@ class Pipeline:
             self._background = Background(first)
             self._perspective = Perspective()
             self._lookout = Lookout(self._background.changed.shape)
-        if frame.seconds - self._key_seconds < KEY_SECONDS:
+        step, self._seconds = frame.seconds - self._seconds, frame.seconds
+        if frame.seconds + step / 2 - self._key_seconds < KEY_SECONDS:  # the next frame will be nearer
             self._hindsight.pass_over(frame.index, frame.seconds)
             if self._every_frame and len(self._tracker.active):
                 self._passed.append(Frame(_reduced(frame.image)[0].copy(), frame.index, frame.seconds))

@@ -50,9 +50,7 @@ class Background:
         return cv2.resize(cells, self._colours.shape[1::-1], interpolation=cv2.INTER_NEAREST)
 
     def _with_unknown(self) -> np.ndarray:
-        picture = cv2.cvtColor(self._colours, cv2.COLOR_BGR2BGRA)
-        picture[..., 3] = self._in_pixels(self._unknown * np.uint8(UNKNOWN)) if self._unknown.any() else 0
-        return picture
+        return cv2.merge([self._colours, self._in_pixels(self._unknown * np.uint8(UNKNOWN))])
 
     def compare(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Updates `changed`. Gives the picture with its shake taken out, at full and at half size."""
@@ -95,7 +93,7 @@ class Background:
         now, before = (image[::spacing, ::spacing].reshape(-1, 3) + 2.0 for image in (half, self._colours))
         self._threshold = min(max(PLAIN_CHANGE * now.mean(), 4), 120 * PLAIN_CHANGE)
         # A crowd changes pixels every which way; light changes them together. Clipped ones say nothing.
-        usable = (now.max(axis=1) < 250) & (before.max(axis=1) < 250) & (before.min(axis=1) > 14)
+        usable = (np.maximum(now[:, 1], before[:, 1]) < 250) & (before[:, 1] > 14)
         ratios = np.sort(np.log(now / before)[usable], axis=0)
         if (quarter := len(ratios) // 4) < 8:
             return

@@ -14,12 +14,12 @@ from crowdgaze.vision.geometry import boxes_around, painted
 # Around a head, in head heights: what the network needs to see of it, and what its body may change.
 CONTEXT_BOX = (-2.0, -1.5, 2.0, 4.0)
 OWN_BOX = (-1.6, -0.8, 1.6, 7.5)
-# Between looks at every change, for the smallest heads. Each halving is cheaper, so it is swept more often.
-SWEEP_SECONDS = 1.59
-SWEEP_RATIO = 2.7
+# Between looks at every change, by level. Each halving is cheaper, so it is swept more often.
+SWEEP_SECONDS = (1.59, 0.79, 0.39)
 USUAL_SECONDS = 60.0
 SMALL_AREA = 100  # cells: so little change is always looked at
 LONGEST_SIDE = 640  # of a mosaic, which bounds the memory
+RUN_COST = 9000  # pixels that take as long as starting the network once more
 SEAM = 48  # by which the parts of a longer region overlap
 _SPECKS = np.ones((2, 1), np.uint8), np.ones((3, 1), np.uint8)
 _MARGIN = np.array([[0, 0, 0], [1, 1, 1], [1, 1, 1]], np.uint8)  # a dark head may not differ from a dark wall
@@ -48,15 +48,13 @@ def _parts(start: int, length: int) -> list[tuple[int, int]]:
 
 
 def _covering(wanted: np.ndarray, level: int) -> list[Region]:
-    boxes = CELL * cv2.connectedComponentsWithStats(wanted)[2][1:, :4]
-    if len(boxes) > 1:  # boxes that overlap would be looked at twice
-        corners = np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
-        inside = (corners[:, None] * (1, 1, -1, -1) >= corners * (1, 1, -1, -1)).all(axis=2)
-        boxes = boxes[inside.sum(axis=1) == 1]
+    outlines, _ = cv2.findContours(wanted, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     return [
         Region(across, down, level, x, y)
-        for left, top, width, height in boxes.tolist()
-        for (x, across), (y, down) in product(_parts(left, width), _parts(top, height))
+        for left, top, width, height in map(cv2.boundingRect, outlines)
+        for (x, across), (y, down) in product(
+            _parts(CELL * left, CELL * width), _parts(CELL * top, CELL * height)
+        )
     ]
 
 
@@ -84,29 +82,28 @@ class Lookout:
         explained = painted(changed.shape, boxes_around(expected[sure], OWN_BOX) / CELL)
         changes = changed * np.uint8(255), (changed > explained) * np.uint8(255)
         self._anyone = seconds if sure.any() else self._anyone
-        found, contexts = [], boxes_around(expected, CONTEXT_BOX) / CELL
+        found, contexts, sizes = [], boxes_around(expected, CONTEXT_BOX) / CELL, expected[:, 2]
         for level, usual in enumerate(self._usual):
             zoom, shape = 2**level, (len(usual), changed.shape[1] >> level)
-            sizes = expected[:, 2] / zoom
-            followed = (sizes < LARGEST) & (sizes > (HANDOVER + 0.5) * (level > 0))
-            for _, top, _, bottom in (contexts[followed & sure] / zoom).astype(int).clip(0).tolist():
-                usual[top : bottom + 1] = seconds
-            sweeping = seconds - self._swept[level] >= SWEEP_SECONDS / SWEEP_RATIO**level
-            sweeping |= seconds - self._anyone > USUAL_SECONDS
-            self._swept[level] = seconds if sweeping else self._swept[level]
+            # A head between two levels is looked for in both.
+            followed = (sizes < LARGEST * zoom) & (sizes > (HANDOVER + 0.5) * zoom * (level > 0))
+            if following := followed.any():
+                for top, bottom in (contexts[followed & sure, 1::2] / zoom).tolist():
+                    usual[max(int(top), 0) : max(int(bottom) + 1, 0)] = seconds
+            sweeping = seconds - self._swept[level] >= SWEEP_SECONDS[min(level, len(SWEEP_SECONDS) - 1)]
+            if sweeping := sweeping or seconds - self._anyone > USUAL_SECONDS:
+                self._swept[level] = seconds
+            elif level and not following and seconds - usual.max() > USUAL_SECONDS:
+                continue
             wanted = cv2.resize(changes[not sweeping], shape[::-1], interpolation=cv2.INTER_AREA)
             wanted = cv2.erode((wanted > 127).view(np.uint8), _SPECKS[level > 0], borderValue=(0,))
             if not sweeping and cv2.countNonZero(wanted) > SMALL_AREA * (level == 0):
                 wanted[seconds - usual > USUAL_SECONDS] = 0
             wanted = cv2.dilate(cv2.dilate(wanted, _MARGIN), _SPECKS[1])
-            if followed.any():
+            if following:
                 wanted |= painted(shape, contexts[followed] / zoom)
-            if cv2.countNonZero(wanted):
-                found += _covering(wanted, level)
+            found += _covering(wanted, level)
         return found
-
-
-RUN_COST = 9000
 
 
 def mosaics(waiting: list[Region]) -> Iterator[list[tuple[Region, int, int]]]:
