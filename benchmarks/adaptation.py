@@ -17,9 +17,9 @@ from crowdgaze.angles import turn
 from crowdgaze.config import parse_config
 from crowdgaze.direction.model import DirectionModel
 from crowdgaze.pipeline import Pipeline
+from crowdgaze_export.adapting.command import write_site_model
+from crowdgaze_export.adapting.footage import read_clip, watch
 from crowdgaze_export.render.scenes import Scene
-from crowdgaze_export.site.command import write_site_model
-from crowdgaze_export.site.footage import read_clip, watch
 
 ADAPTING_FRAMES = 400
 
@@ -61,7 +61,7 @@ def main() -> None:
         scratch = Path(folder)
         footage = watch([islice(read_clip(data / "pets09" / "video.avi"), ADAPTING_FRAMES)], shipped)
         with redirect_stdout(sys.stderr):
-            write_site_model(footage, parse_config(b"").root.section("view"), shipped, scratch / "model")
+            write_site_model(footage, parse_config(b"").view, shipped, scratch / "model")
         models = shipped, DirectionModel.load(scratch / "model")
         pets = [error_on_the_rest(data, model, scratch) for model in models]
     turning = kept_out_heads.pointing04(data)

@@ -18,19 +18,20 @@ import numpy as np
 
 from benchmarks.attention_scenes import Layout, layouts, stage
 from crowdgaze.angles import turn
-from crowdgaze.attention.aim import inside
-from crowdgaze.attention.formats import write_passers
-from crowdgaze.attention.logged import log_record
-from crowdgaze.attention.record import ALL_TIME, Poses, Run, Watch
+from crowdgaze.attention.periods import ALL_TIME
 from crowdgaze.attention.report import WHOLE_FRAME, Report, build_report
-from crowdgaze.attention.site import Site, Target
+from crowdgaze.config.site import Site, Target
 from crowdgaze.direction.model import DirectionModel
 from crowdgaze.heads import Frame
 from crowdgaze.log.reader import LogReader
 from crowdgaze.log.writer import LogWriter
 from crowdgaze.pipeline import Pipeline
+from crowdgaze.polygons import inside
+from crowdgaze.poses import Poses, Run, Span
+from crowdgaze.reports.output import write_passers
 from crowdgaze.sources.recordings import VideoFile
 from crowdgaze_export.render.scenes import Scene
+from harness.history import MemoryHistory
 
 RATES = (10, 3)
 ALLOWED = {"passers": 0.10, "watchers": 0.10, "attention seconds": 0.15, "those without stares": 0.15}
@@ -81,7 +82,7 @@ def measure_scene(
     results: dict[int | str, np.ndarray] = {"truth": figures(looking[in_zone >= 1])}
     for rate, log in logs.items():
         with LogReader(log) as reader:
-            write_passers(log_record(reader), layout.site, ALL_TIME, out := io.StringIO())
+            write_passers(reader, layout.site, ALL_TIME, out := io.StringIO())
         rows = csv.DictReader(out.getvalue().splitlines())
         results[rate] = figures(np.array([float(row["attention_seconds"]) for row in rows]))
     return results
@@ -135,7 +136,7 @@ def direction_errors(log: Path, truth: Path) -> list[np.ndarray]:
                 )
     series = defaultdict(list)
     with LogReader(log) as reader:
-        for pose in (pose for batch in reader.poses() for pose in batch.records()):
+        for pose in (pose for batch in reader.poses() for pose in batch.as_dicts()):
             for person, x, y, size, walking in walkers[pose["frame"]]:
                 if np.hypot(pose["x"] - x, pose["y"] - y) <= size:
                     series[person].append((turn(walking, pose["angle"]), pose["confidence"], pose["size"]))
@@ -145,26 +146,25 @@ def direction_errors(log: Path, truth: Path) -> list[np.ndarray]:
 
 def side_on(errors: list[np.ndarray], size: float | None) -> Report:
     """Walkers who never look, each with a stretch of one real person's errors and head sizes."""
-    walks = []
+    run, walks = Run("side-on", "replayed", True, 768, 576), []
     for series in errors:
         for start in range(0, len(series) - WALK_POSES + 1, 5):
             error, confidence, sizes = series[start : start + WALK_POSES].T
             for course in (90, 270):
-                time = 10.0 * len(walks) + 0.2 * np.arange(WALK_POSES)
+                ms = 10_000 * len(walks) + 200 * np.arange(WALK_POSES)
                 track, middle = np.full(WALK_POSES, len(walks)), np.full(WALK_POSES, 300.0)
                 sizes = np.full(WALK_POSES, size) if size else sizes
-                walks.append(
-                    Poses(track, time, time, middle, middle, sizes, (course + error) % 360, confidence)
-                )
-    run = Run("side-on", 768, 576, [Watch(0, 10.0 * len(walks), 10)], walks)
-    return build_report(lambda period: [run], Site(targets=(Target("sign"),)), ALL_TIME)
+                stamps, angle = np.broadcast_arrays(0, ms, ms, True, 0), (course + error) % 360
+                walks.append(Poses(run, *stamps, track, middle, middle, sizes, angle, angle, confidence))
+    span = Span(1, run.id, 0, 0, length_ms=10_000 * len(walks), frames=100 * len(walks))
+    return build_report(MemoryHistory(Poses.join(walks), [span]), Site(targets=(Target("sign"),)), ALL_TIME)
 
 
 def real(data: Path, folder: Path) -> bool:
     log = folder / "pets09.db"
     log_frames(video_frames(data / "pets09" / "video.avi"), {10: log}, (768, 576))
     with LogReader(log) as reader:
-        passers = build_report(log_record(reader), Site()).total.sums(WHOLE_FRAME).passers
+        passers = build_report(reader, Site()).total.sums(WHOLE_FRAME).passers
     met = verdict(
         f"pets09: {passers:.0f} passers of {PETS_PASSAGES} (within 20%)",
         abs(passers / PETS_PASSAGES - 1) <= 0.2,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from crowdgaze.attention.site import Site, Target, View
+from crowdgaze.config.site import Site, Target, View
 from crowdgaze_export.render.avatar import avatar_files
 from crowdgaze_export.render.scenes import Scene
 from crowdgaze_export.render.script import Glance, Person, bearing

@@ -17,7 +17,8 @@ import numpy as np
 
 from crowdgaze.config import parse_config
 from crowdgaze.heads import Heads, Sighting
-from crowdgaze.service.keeper import Keeper
+from crowdgaze.service.storage import Storage
+from crowdgaze.system.clock import Clock
 from crowdgaze.times import now_ms
 
 FPS, BUSY_HOURS = 10, 12
@@ -31,8 +32,8 @@ def bytes_written(card: Path) -> int:
 
 def measure(card: Path, seconds: float, people: int) -> None:
     random, frame = np.random.default_rng(0), 0
-    with closing(Keeper(parse_config(b"log: {path: poses.db}", card / "config.yaml"))) as keeper:
-        writer = keeper.writer
+    with closing(Storage(parse_config(b"log: {path: poses.db}", card / "config.yaml"), Clock())) as storage:
+        writer = storage.writer
         assert writer
         writer.begin_run("benchmark", (1152, 648), now_ms(), live=True)
 
@@ -44,8 +45,8 @@ def measure(card: Path, seconds: float, people: int) -> None:
                 writer.add(
                     Sighting(frame, frame / FPS, Heads(np.arange(in_view) + 1 + frame // 20, *measured))
                 )
-                keeper.tend(commit_now=hurry)
-                time.sleep(0 if hurry else 1 / FPS)
+                storage.poll(commit_now=hurry)
+                time.sleep(0.01 if hurry else 1 / FPS)
 
         watch(1000, people, hurry=True)  # the -wal file grows to its lasting size
         rates = []

@@ -8,8 +8,8 @@ import json
 import tempfile
 from pathlib import Path
 
-from tests.fleet.chaos import run_chaos
-from tests.fleet.clickhouse import shards_for
+from harness.chaos import run_chaos
+from harness.clickhouse import shards_for
 
 
 def main() -> int:

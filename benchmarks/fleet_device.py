@@ -16,20 +16,21 @@ import trustme
 
 import crowdgaze
 from crowdgaze.config import load_config
-from crowdgaze.service.tap import fetch_health
+from crowdgaze.service.control import fetch_health
+from crowdgaze.service.status import read_status
 from crowdgaze.upload import delivery
 from crowdgaze.upload.state import upload_status
 from crowdgaze.upload.uploader import Uploader
-from tests.fleet.clickhouse import shards_for
-from tests.fleet.processes import Process, memory_mib, wait_for
-from tests.fleet.support import Collector, Device, Receiver, log_run
+from harness.clickhouse import shards_for
+from harness.fleet import Collector, Device, Receiver, log_run
+from harness.processes import Process, memory_mib, wait_for
 
 DEMO_CLIP = Path(crowdgaze.__file__).parent / "assets" / "demo.mp4"
 CROWDGAZE = [sys.executable, "-m", "crowdgaze"]
 
 
 def drain(device: Device) -> None:
-    list(Uploader(load_config(device.config), device.log).drain())
+    list(Uploader(load_config(device.config), read_status).drain())
 
 
 def measure_bytes(folder: Path, video: Path) -> None:

@@ -19,18 +19,20 @@ import aiohttp
 import trustme
 
 from crowdgaze.config import parse_config
+from crowdgaze.config.upload import UploadSettings
 from crowdgaze.log.reader import LogReader
+from crowdgaze.protocol import signed
+from crowdgaze.service.status import read_status
 from crowdgaze.upload.heartbeat import HEARTBEAT_SECONDS, Heartbeat
-from crowdgaze.upload.outbox import signed, waiting_lines
-from crowdgaze.upload.settings import UploadSettings
+from crowdgaze.upload.outbox import waiting_lines
 from crowdgaze.upload.state import Cursor
 from crowdgaze_collector.store import DEVICE, Store
 from crowdgaze_collector.tables import PoseRow
-from tests.fleet.clickhouse import PASSWORD, shards_for
-from tests.fleet.processes import cpu_seconds, memory_mib
-from tests.fleet.support import Collector, log_run
+from harness.clickhouse import PASSWORD, shards_for
+from harness.fleet import Collector, log_run
+from harness.processes import cpu_seconds, memory_mib
 
-INTERVAL = UploadSettings.interval
+INTERVAL = UploadSettings().interval
 MEMORY_SAMPLES = 6
 
 
@@ -46,7 +48,7 @@ class Load:
             line |= {"seq": "SEQ"} if "seq" in line else {}
         texts = (signed(json.dumps(line, separators=(",", ":")).encode(), "NAME") for line in lines)
         self._template = b"".join(texts).replace(b'"SEQ"', b"%d").replace(run.id.encode(), b"NAME")
-        heartbeat = Heartbeat(parse_config(b"targets: [{name: window}]"), log)
+        heartbeat = Heartbeat(parse_config(b"targets: [{name: window}]").overridden(log=log), read_status)
         self._heartbeat = signed(heartbeat.line({"rejected": 0, "forced_out": 0}, 0), "NAME")
         self.poses = poses
         self.statuses: Counter[int] = Counter()

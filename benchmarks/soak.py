@@ -14,22 +14,21 @@ import signal
 import tempfile
 import threading
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from crowdgaze.commands.demo import ASSETS
-from crowdgaze.config import parse_config
+from crowdgaze.config import Config, LogSettings
+from crowdgaze.errors import SourceError
 from crowdgaze.service import feed as feed_module
 from crowdgaze.service.analysis import load_method
-from crowdgaze.service.clock import uptime
 from crowdgaze.service.feed import Capture, Feed
 from crowdgaze.service.live import Service
 from crowdgaze.service.status import read_status
-from crowdgaze.service.supervision import StopRequest
-from crowdgaze.sources import SourceError
+from crowdgaze.system.clock import uptime
+from crowdgaze.system.supervision import StopRequest
 
 ROWS = 10
 OUTAGE_EVERY = 10_007
@@ -91,7 +90,7 @@ class MeasuredFeed(Feed):
 
     def report(self) -> None:
         handles = len(os.listdir("/proc/self/fd"))
-        status = read_status(self.log)
+        status = read_status(Config().overridden(log=self.log))
         mean, high = float(self.latencies.mean()), np.percentile(self.latencies, 99)
         self.rows.append((status["memory_mib"], handles, mean))
         print(
@@ -113,9 +112,8 @@ def main() -> int:
     feed_module.uptime = camera.uptime
     feed_module.logger.disabled = True
     with tempfile.TemporaryDirectory() as folder, StopRequest() as stop:
-        config = parse_config(b"")
         share = LOG_BYTES / shutil.disk_usage(folder).total
-        config = replace(config, log=replace(config.log, path=Path(folder, "poses.db"), disk_share=share))
+        config = Config(log=LogSettings(Path(folder, "poses.db"), share))
         feed = MeasuredFeed(camera, args.frames, config.log.path)
         print("   frames     MiB  handles    mean ms  99% ms  poses held  log KiB")
         Service(config, load_method(config), feed, stop).run()

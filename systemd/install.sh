@@ -92,7 +92,7 @@ build_release() {
 # Targets drawn as lines need the lens's angle, which is 62° to 102° on Raspberry Pi's cameras.
 note_the_lens() {
     local degrees
-    degrees=$("$release/bin/python" -I -c 'from crowdgaze.sources.picamera_settings import attached_profile
+    degrees=$("$release/bin/python" -I -c 'from crowdgaze.config.camera import attached_profile
 print(getattr(attached_profile(), "field_of_view", None) or "")')
     [[ -z $degrees ]] || sed -i "s/^# view:/view:/; s/^#   field_of_view: 66/  field_of_view: $degrees/" $CONFIG
 }
@@ -119,7 +119,7 @@ create_user_and_config() {
 
 check_release() {
     step "Checking the new version against your config, model and log"
-    run runuser -u crowdgaze -- env -C $STATE "$release/bin/python" -I -m crowdgaze.installed.release check ||
+    run runuser -u crowdgaze -- env -C $STATE "$release/bin/python" -I -m crowdgaze.service.release check ||
         fail "the new version cannot run with this set-up"
 }
 
@@ -137,7 +137,7 @@ start_release() {
     step "Starting the service"
     switched=true
     switch_to "$release"
-    run "$release/bin/python" -I -m crowdgaze.installed.release start
+    run "$release/bin/python" -I -m crowdgaze.service.release start
 }
 
 # Runs on every exit, an interrupt or a dropped SSH connection included, until the new version has started.

@@ -3,8 +3,8 @@
 import sys
 from collections.abc import Sequence
 
-from crowdgaze.cli import run_program
 from crowdgaze.errors import CrowdgazeError
+from crowdgaze.system.console import run_program
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -10,10 +10,15 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from crowdgaze.attention.formats import FORMATS, format_of, open_output, write_reports
-from crowdgaze.attention.periods import add_period_arguments
-from crowdgaze.cli import OneLineParser
 from crowdgaze.errors import CrowdgazeError
+from crowdgaze.reports.output import (
+    add_report_arguments,
+    format_of,
+    open_output,
+    period_choice,
+    write_reports,
+)
+from crowdgaze.system.console import OneLineParser
 from crowdgaze_collector import fleet, server
 from crowdgaze_collector.intake import TOKEN_CACHE_SECONDS
 from crowdgaze_collector.store import DEVICE, READER, Store
@@ -81,13 +86,9 @@ def _parser() -> argparse.ArgumentParser:
     report = command("report", _report, "the attention report of one device, or of several side by side")
     report.add_argument("devices", nargs="+", metavar="ID")
     report.add_argument(
-        "--format", type=str.lower, choices=FORMATS, help="default: as OUT's name ends, else table"
-    )
-    report.add_argument("-o", "--output", type=Path, metavar="OUT", help="default: standard output")
-    report.add_argument(
         "--by", type=str.lower, choices=("total", "day", "hour"), help="the rows of a table or CSV"
     )
-    add_period_arguments(report)
+    add_report_arguments(report)
     return parser
 
 
@@ -153,6 +154,6 @@ def _report(args: argparse.Namespace) -> None:
             store.shards[0].name
         ):
             raise CrowdgazeError(f"-o {args.output} would overwrite the store")
-        reports = fleet.build_reports(store, args.devices, args)
+        reports = fleet.build_reports(store, args.devices, period_choice(args))
     with open_output(args.output) as out:
         write_reports(reports, args.format or format_of(args.output) or "table", out, args.by)

@@ -1,24 +1,22 @@
 """The questions that the page, the API and the command line all ask of a store."""
 
-import argparse
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from datetime import UTC
 from typing import Any
 
 import msgspec
 
-from crowdgaze.attention.logged import log_record
-from crowdgaze.attention.periods import chosen_periods
+from crowdgaze.attention.periods import PeriodChoice
 from crowdgaze.attention.report import Report, build_report
-from crowdgaze.attention.site import Site
+from crowdgaze.config.site import Site
 from crowdgaze.errors import CrowdgazeError
-from crowdgaze.times import format_time, now_ms, parse_time
+from crowdgaze.protocol import HeartbeatLine
+from crowdgaze.times import format_time, now_ms, parse_range
 from crowdgaze_collector.history import DeviceHistory
-from crowdgaze_collector.protocol import HeartbeatLine
 from crowdgaze_collector.store import DEVICE, Store, read
 from crowdgaze_collector.tables import ContactRow, HeartbeatRow, Shard, TokenRow
+from crowdgaze_collector.uploads import site_of
 
 STATES = ("silent", "problem", "never seen", "ok", "revoked")  # the most pressing first
 MISSED_HEARTBEATS = 5
@@ -41,26 +39,23 @@ def list_devices(store: Store) -> list[dict[str, Any]]:
     )
 
 
-def build_reports(store: Store, devices: Sequence[str], periods: argparse.Namespace) -> list[Report]:
+def build_reports(store: Store, devices: Sequence[str], choice: PeriodChoice) -> list[Report]:
     """A time with no offset, and "a week", are each site's own."""
     shards = {device: store.shard_of(device) for device in _distinct(devices)}
     sites = {device: _site(shard, device) for device, shard in shards.items()}
     names = Counter(site.name for site in sites.values())
     reports = []
     for device, site in sites.items():
-        named = replace(site, name=f"{site.name} ({device})") if names[site.name] > 1 else site
-        record = log_record(DeviceHistory(shards[device], device))
-        reports.append(build_report(record, named, *chosen_periods(periods, site.timezone)))
+        named = site.at(f"{site.name} ({device})", site.timezone) if names[site.name] > 1 else site
+        history = DeviceHistory(shards[device], device)
+        reports.append(build_report(history, named, *choice.periods(site.timezone)))
     return reports
 
 
 def poses_as_csv(store: Store, device: str, since: str | None, until: str | None) -> Iterator[str]:
     shard = store.shard_of(device)
     zone = _site(shard, device).timezone
-    since_ms, until_ms = (None if text is None else parse_time(text, zone) for text in (since, until))
-    if since_ms is not None and until_ms is not None and since_ms > until_ms:
-        raise CrowdgazeError("since is later than until")
-    return DeviceHistory(shard, device).csv_chunks(since_ms, until_ms)
+    return DeviceHistory(shard, device).csv_chunks(*parse_range(since, until, zone))
 
 
 def _distinct(devices: Sequence[str]) -> list[str]:
@@ -72,11 +67,11 @@ def _distinct(devices: Sequence[str]) -> list[str]:
 
 def _site(shard: Shard, device: str) -> Site:
     rows = read(shard, HeartbeatRow, "device = ?", device)
-    return _HEARTBEAT.decode(rows[0].line).as_site() if rows else Site(device, UTC)
+    return site_of(_HEARTBEAT.decode(rows[0].line), device) if rows else Site(device, UTC)
 
 
 def _describe(device: str, revoked: int, contact_ms: int | None, row: HeartbeatRow | None) -> dict[str, Any]:
-    heartbeat = _HEARTBEAT.decode(row.line) if row else HeartbeatLine(device)
+    heartbeat = _HEARTBEAT.decode(row.line) if row else HeartbeatLine()
     quiet = None if contact_ms is None else max(now_ms() - contact_ms, 0) // 1000
     problems = list(_problems(heartbeat))
     if revoked:

@@ -1,18 +1,18 @@
 """One device's uploads, read back as its own log would give them."""
 
-import csv
 import io
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import timedelta, timezone
-from functools import cache
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
-from crowdgaze.log.records import POSE_KEYS, Poses, Run, RunState, Span
-from crowdgaze.times import format_time
+from crowdgaze.poses import Poses, Run, RunState, Span
+from crowdgaze.reports.poses import csv_header, write_csv
 from crowdgaze_collector.store import read
-from crowdgaze_collector.tables import DIRECTIONS, POSE_NUMBERS, RUN_STATES, RunRow, Shard, SpanRow
+from crowdgaze_collector.tables import POSE_NUMBERS, RUN_STATES, RunRow, Shard, SpanRow
 
 _FOREVER = 2**62
 
@@ -62,36 +62,24 @@ class DeviceHistory:
             span = np.searchsorted(first, seq, side="right") - 1
             keep = (seq < end[span]) & (version == retimed[span]) & (since <= time_ms) & (time_ms < until)
             if keep.any():
-                column = dict(zip(POSE_NUMBERS, table[keep].T, strict=True))
-                yield Poses(
-                    run=self._runs[run],
-                    elapsed_ms=column["time_ms"] + shift[span[keep]],
-                    synced=column["synced"].astype(bool),
-                    confidence=column["confidence"] / 100,
-                    **{name: column[name] for name in ("seq", "time_ms", "frame", "track")},
-                    **{name: column[name] / 10 for name in ("x", "y", "size", "frame_angle", "angle")},
-                )
+                yield _as_poses(self._runs[run], table[keep], shift[span[keep]])
 
     def csv_chunks(self, since_ms: int | None, until_ms: int | None) -> Iterator[str]:
         """What `crowdgaze log --format csv` prints, with the device as a last column."""
         since, until = _bounds(since_ms, until_ms)
-        yield ",".join((*POSE_KEYS, "device")) + "\n"
+        yield csv_header("device")
         for row in self._rows:
             if RUN_STATES[row.state] == "replaced":
                 continue
             for first, last in self._seqs_that_may_lie_within(row.run, since, until):
                 for page in self._shard.pose_pages(self._device, row.run, first, last):
                     out = io.StringIO()
-                    csv.writer(out, lineterminator="\n").writerows(
-                        (
-                            *(format_time(ms, _fixed_zone(offset)), row.run, frame, track),
-                            *(value / 10 for value in tenths),
-                            *(DIRECTIONS[direction], confidence / 100, seq),
-                            *("synced" if synced else "unsynced", self._device),
-                        )
-                        for seq, ms, offset, synced, _, frame, track, *tenths, direction, confidence in page
-                        if since <= ms < until
-                    )
+                    # Each time is shown with the UTC offset that the device sent it with.
+                    for minutes, rows in groupby(
+                        (pose for pose in page if since <= pose[1] < until), itemgetter(2)
+                    ):
+                        poses = _as_poses(_as_run(row), np.array(list(rows), np.int64), 0)
+                        write_csv(poses, timezone(timedelta(minutes=minutes)), out, self._device)
                     yield out.getvalue()
 
     def _seqs_that_may_lie_within(self, run: str, since: int, until: int) -> Iterator[tuple[int, int]]:
@@ -107,9 +95,16 @@ class DeviceHistory:
         yield first, _FOREVER
 
 
-@cache
-def _fixed_zone(minutes: int) -> timezone:
-    return timezone(timedelta(minutes=minutes))
+def _as_poses(run: Run, table: np.ndarray, to_elapsed_ms: np.ndarray | int) -> Poses:
+    column = dict(zip(POSE_NUMBERS, table.T, strict=True))
+    return Poses(
+        run=run,
+        elapsed_ms=column["time_ms"] + to_elapsed_ms,
+        synced=column["synced"].astype(bool),
+        confidence=column["confidence"] / 100,
+        **{name: column[name] for name in ("seq", "time_ms", "frame", "track")},
+        **{name: column[name] / 10 for name in ("x", "y", "size", "frame_angle", "angle")},
+    )
 
 
 def _bounds(since_ms: int | None, until_ms: int | None) -> tuple[int, int]:
@@ -118,11 +113,9 @@ def _bounds(since_ms: int | None, until_ms: int | None) -> tuple[int, int]:
 
 def _as_run(row: RunRow) -> Run:
     described = (row.source, bool(row.live), row.width, row.height, row.model, bool(row.every_frame))
-    return Run(row.run, *described, RunState(RUN_STATES[row.state]))
+    return Run(row.run, *described, RunState(RUN_STATES[row.state]) if row.state else RunState.OPEN)
 
 
 def _as_span(row: SpanRow) -> Span:
     measures = (row.start_ms, row.elapsed_ms, row.length_ms, row.frames, row.first_seq, row.poses)
-    return Span(
-        row.span, row.run, *measures, synced=bool(row.synced), expired=False, revision=0, retimed=row.retimed
-    )
+    return Span(row.span, row.run, *measures, synced=bool(row.synced), retimed=row.retimed)

@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 from aiohttp import web
 from aiohttp.http_exceptions import HttpProcessingError
 
+from crowdgaze.config.upload import is_loopback
 from crowdgaze.errors import CrowdgazeError
-from crowdgaze.service.supervision import Systemd
-from crowdgaze.upload.settings import is_loopback
+from crowdgaze.system.supervision import Systemd
 from crowdgaze_collector.store import Store
 from crowdgaze_collector.web import Collector
 

@@ -11,9 +11,8 @@ from typing import Self, TypeVar
 
 import msgspec
 
-from crowdgaze.errors import CrowdgazeError
-from crowdgaze.settings import brief
-from crowdgaze.upload.settings import NAME_PATTERN, NAME_RULE
+from crowdgaze.config.upload import NAME_PATTERN, NAME_RULE
+from crowdgaze.errors import CrowdgazeError, brief
 from crowdgaze_collector.clickhouse import ClickHouseShard
 from crowdgaze_collector.sqlite import SqliteShard
 from crowdgaze_collector.tables import Row, Shard, TokenRow

@@ -9,11 +9,9 @@ from typing import Any, ClassVar, Protocol
 
 from msgspec import Struct
 
-from crowdgaze.angles import CLASS_NAMES, UNSURE
 from crowdgaze.errors import CrowdgazeError
 
 FORMAT_VERSION = 1
-DIRECTIONS = (*CLASS_NAMES, UNSURE)
 RUN_STATES = ("unknown", "open", "finished", "broken", "replaced")
 PAGE_ROWS = 20_000
 

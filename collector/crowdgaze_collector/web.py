@@ -1,6 +1,5 @@
 """The HTTP interface: uploads, the fleet page and the API."""
 
-import argparse
 import asyncio
 import base64
 import io
@@ -16,15 +15,15 @@ import jinja2
 import msgspec
 from aiohttp import web
 
-from crowdgaze.attention.formats import FORMATS, write_reports
-from crowdgaze.errors import CrowdgazeError
-from crowdgaze.settings import brief, suggestion
+from crowdgaze.attention.periods import PeriodChoice
+from crowdgaze.errors import CrowdgazeError, brief, suggestion
+from crowdgaze.reports.output import FORMATS, write_reports
 from crowdgaze.times import now_ms
 from crowdgaze_collector import fleet
 from crowdgaze_collector.intake import Intake, find_token
-from crowdgaze_collector.protocol import MOST_BODY_BYTES, Refusal, expand, read_rows
 from crowdgaze_collector.store import DEVICE, READER, Store, UnknownName
 from crowdgaze_collector.tables import StoreError
+from crowdgaze_collector.uploads import MOST_BODY_BYTES, Refusal, expand, read_rows
 
 BODY_SECONDS = 60
 MOST_UPLOADS_OF_A_DEVICE = 4  # at one time
@@ -49,9 +48,7 @@ class Collector:
         self._readers = ThreadPoolExecutor(2)  # few, so that reports leave room for uploads
         self._uploading: Counter[str] = Counter()
         self._quiet_until = 0.0
-        loaders = [
-            jinja2.PackageLoader(package) for package in ("crowdgaze_collector", "crowdgaze.attention")
-        ]
+        loaders = [jinja2.PackageLoader(package) for package in ("crowdgaze_collector", "crowdgaze.reports")]
         templates = jinja2.Environment(loader=jinja2.ChoiceLoader(loaders), autoescape=True, trim_blocks=True)
         templates.filters["ago"] = _ago
         self._page = templates.get_template("fleet.html")
@@ -110,10 +107,11 @@ class Collector:
         query = _query(request, "device", "format", "by", "since", "until", "split", "week_on_week")
         form = _choice(query, "format", FORMATS) or ("html" if request.path == "/report" else "json")
         by = _choice(query, "by", ("total", "day", "hour"))
-        periods = argparse.Namespace(
-            **{key: query.get(key) for key in ("since", "until", "split")},
+        periods = PeriodChoice(
+            query.get("since"),
+            query.get("until"),
+            query.get("split"),
             week_on_week=_choice(query, "week_on_week", ("1", "true", "0", "false")) in ("1", "true"),
-            compare=None,
         )
 
         def render() -> str:

@@ -7,6 +7,7 @@ CLASS_NAMES = ("front", "front-right", "right", "back-right", "back", "back-left
 CLASS_STEP = 360 // len(CLASS_NAMES)
 CLASS_ANGLES = tuple(range(0, 360, CLASS_STEP))
 UNSURE = "unsure"
+DIRECTIONS = (*CLASS_NAMES, UNSURE)
 # Below this, the angle is more likely wrong than right.
 UNSURE_BELOW = 0.5
 
@@ -21,7 +22,10 @@ def nearest_class(angle: ArrayLike) -> np.ndarray:
     return np.floor(np.divide(angle, CLASS_STEP) + 0.5).astype(int) % len(CLASS_NAMES)
 
 
-def direction_name(angle: float, confidence: float) -> str:
-    if confidence < UNSURE_BELOW:
-        return UNSURE
-    return CLASS_NAMES[int(angle / CLASS_STEP + 0.5) % len(CLASS_NAMES)]
+def direction_index(angle: ArrayLike, confidence: ArrayLike) -> np.ndarray:
+    """The index in DIRECTIONS of each pose."""
+    return np.where(np.less(confidence, UNSURE_BELOW), DIRECTIONS.index(UNSURE), nearest_class(angle))
+
+
+def direction_name(angle: ArrayLike, confidence: ArrayLike) -> np.ndarray:
+    return np.take(DIRECTIONS, direction_index(angle, confidence))

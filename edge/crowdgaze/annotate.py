@@ -82,7 +82,7 @@ class AnnotatedVideo:
         self._held.clear()
 
     def write(self, heads: Heads) -> None:
-        import av
+        import av  # here, to spare memory
 
         frame = self._held.popleft()
         image = frame.image

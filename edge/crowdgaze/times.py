@@ -46,3 +46,11 @@ def _parse(text: str, zone: tzinfo | None) -> datetime:
             if name.startswith(unit):
                 return datetime.now(UTC) - timedelta(seconds=float(age[1]) * seconds)
     return datetime.fromisoformat(text.upper())
+
+
+def parse_range(since: str | None, until: str | None, zone: tzinfo | None) -> tuple[int | None, int | None]:
+    """Either end may be open."""
+    since_ms, until_ms = (None if text is None else parse_time(text, zone) for text in (since, until))
+    if since_ms is not None and until_ms is not None and since_ms > until_ms:
+        raise CrowdgazeError("--since is later than --until")
+    return since_ms, until_ms

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from crowdgaze import __version__
-from crowdgaze.cli import OneLineParser, run_program
 from crowdgaze.direction.bundle import JOINED, KL
+from crowdgaze.system.console import OneLineParser, run_program
 from crowdgaze_export.console import DATASET_HELP, add_side_arguments, check_writable, require_export_extra
 
 _PROGRAM = "export-model"
@@ -65,11 +65,11 @@ def _run(args: argparse.Namespace) -> int:
     for folder in filter(None, (args.output, args.save_crops)):
         check_writable(folder)
     if args.video:
-        from crowdgaze_export.site.command import adapt_to_site
+        from crowdgaze_export.adapting.command import adapt_to_site
 
         adapt_to_site(args.video, args.config, args.output, args.save_crops)
     else:
-        from crowdgaze_export.exporting import export_model
+        from crowdgaze_export.training.command import export_model
 
         export_model(args.dataset, args.output, args.features, args.test, args.sides)
     return 0

@@ -3,7 +3,6 @@
 import argparse
 import importlib.util
 import os
-import sys
 from pathlib import Path
 
 from crowdgaze.errors import CrowdgazeError
@@ -42,7 +41,3 @@ def check_writable(folder: Path) -> None:
         raise CrowdgazeError(f"cannot write to {folder}: {existing} is a file, not a folder")
     if not os.access(existing, os.W_OK | os.X_OK):
         raise CrowdgazeError(f"cannot write to {folder}: permission denied")
-
-
-def note(message: str) -> None:
-    print(message, file=sys.stderr)

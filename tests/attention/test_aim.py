@@ -1,15 +1,16 @@
 """Heads are placed in metres and projected by the renderer's camera, whose code is not the report's."""
 
-from dataclasses import replace
+import dataclasses
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
-from crowdgaze.attention.aim import inside
 from crowdgaze.attention.report import build_report
-from crowdgaze.attention.site import Target, View
+from crowdgaze.config.site import Target, View
+from crowdgaze.polygons import inside
 from crowdgaze_export.render.street import Camera
-from tests.attention.crowds import HEIGHT, SIGN, WIDTH, person, record, totals
+from tests.attention.crowds import HEIGHT, SIGN, WIDTH, history, person, totals
 
 HIGH, LEVEL = Camera(4, 25, 80, (WIDTH, HEIGHT)), Camera(1.7, 2, 80, (WIDTH, HEIGHT))
 
@@ -18,7 +19,7 @@ def standing(camera, x, z, towards, track=1, stature=1.6, size_error=1):
     column, row, scale = camera.project(x, stature, z)
     angle = np.degrees(np.arctan2(towards[0], -towards[1]) - np.arctan2(-x, z)) % 360
     poses = person("L" * 10, track, x=column, y=row, size=0.246 * scale * size_error)
-    return poses._replace(angle=np.full(10, angle))
+    return dataclasses.replace(poses, angle=np.full(10, angle))
 
 
 def site_with_line(camera, *ends, tolerance=45):
@@ -92,7 +93,7 @@ def test_the_tilt_is_estimated_from_the_heads(camera):
         for n in range(150)
     ]
     site = replace(site_with_line(camera, (-3, 6), (-3, 9)), view=View(camera.field_of_view))
-    assert build_report(record(people), site).survey.tilt == pytest.approx(camera.tilt, abs=4)
+    assert build_report(history(people), site).survey.tilt == pytest.approx(camera.tilt, abs=4)
 
 
 def test_a_concave_zone_and_the_edges_of_the_frame():

@@ -76,20 +76,20 @@ def file(tmp_path):
     return tmp_path / "config.yaml"
 
 
-def test_a_change_touches_only_its_own_characters(file):
+def test_a_change_touches_only_its_own_lines(file):
     def change(drawn):
         drawn["targets"][0]["facing"] = 180
         drawn["targets"][0]["zone"][0] = [0.2, 0.5]
 
     save(file, change)
-    assert file.read_text() == WRITTEN.replace("facing: left", "facing: 180").replace(
-        "[0.1, 0.4]", "[0.2, 0.5]"
+    assert file.read_text() == WRITTEN.replace("facing: left", "facing: 180 ").replace(
+        "[0.1, 0.4]    #", "[0.2, 0.5]  #"
     )
 
 
 def test_a_new_target_follows_the_users_indentation(file):
     save(file, lambda drawn: drawn["targets"].append({"name": "no", "zone": TRIANGLE}))
-    added = f"    - name: 'no'\n      zone: {TRIANGLE}\n      facing: 0\n      tolerance: 45\n"
+    added = f'    -   name: "no"\n        zone: {TRIANGLE}\n        facing: 0\n        tolerance: 45\n'
     assert file.read_text() == WRITTEN.replace("# about the log", f"{added}# about the log")
 
 

@@ -1,14 +1,15 @@
-from dataclasses import replace
+import dataclasses
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from crowdgaze.attention import passages
 from crowdgaze.attention.report import build_report
-from crowdgaze.attention.site import Target
-from tests.attention.crowds import SIGN, person, record, totals
+from crowdgaze.config.site import Target
+from tests.attention.crowds import SIGN, history, person, totals
 
 LEFT_HALF = ((0, 0), (0.5, 0), (0.5, 1), (0, 1))
 
@@ -66,8 +67,8 @@ def test_one_frame_is_never_a_look(fps):
 )
 def test_a_doubtful_pose_near_the_edge_of_the_tolerance_must_last(angle, confidence, poses, watchers):
     script = person("....." + "L" * poses + ".....")
-    script = script._replace(
-        angle=np.where(script.angle, 90, angle), confidence=script.confidence * 0 + confidence
+    script = dataclasses.replace(
+        script, angle=np.where(script.angle, 90, angle), confidence=script.confidence * 0 + confidence
     )
     assert totals(script)["watchers"] == watchers
 
@@ -111,12 +112,12 @@ scripts = stretches.map(lambda parts: "L" + "".join(letter * count for letter, c
 @given(st.lists(st.tuples(scripts, st.integers(0, 60)), min_size=1, max_size=4), st.integers(5, 60))
 def test_batches_change_nothing_and_attention_stays_within_dwell(crowd, batch):
     people = [person(script, track, start) for track, (script, start) in enumerate(crowd)]
-    whole = build_report(record(people), SIGN)
+    whole = build_report(history(people), SIGN)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(passages, "BATCH", batch)
-        pieces = build_report(record(people, batch=7), SIGN)
+        pieces = build_report(history(people, batch=7), SIGN)
     np.testing.assert_allclose(pieces.total.table, whole.total.table)
-    np.testing.assert_allclose(pieces.scene.seconds, whole.scene.seconds)
+    np.testing.assert_allclose(pieces.occupancy.seconds, whole.occupancy.seconds)
     sums = whole.total.sums(0)
     assert sums.watchers <= sums.passers <= len(people)
     assert 0.5 * sums.looks <= sums.attention <= sums.dwell + 1e-9
@@ -125,7 +126,7 @@ def test_batches_change_nothing_and_attention_stays_within_dwell(crowd, batch):
 def test_someone_who_stays_for_hours_is_one_passer_and_is_not_held_in_memory(monkeypatch):
     monkeypatch.setattr(passages, "BATCH", 1000)
     clerk = person("L" * 5 * 3600 * 2)
-    assert max(len(poses.time) for poses, _, _ in passages._windows([clerk])) < 1200
+    assert max(len(poses) for poses, _, _ in passages._windows([clerk])) < 1200
     assert totals(clerk) == {
         "passers": 1,
         "watchers": 1,

@@ -21,11 +21,11 @@ import yaml
 import crowdgaze
 from crowdgaze.cli import main
 from crowdgaze.config import load_config
+from crowdgaze.errors import SourceError
 from crowdgaze.heads import Frame, Heads
 from crowdgaze.preview import viewfinder
 from crowdgaze.preview.server import MAX_BODY, PreviewServer
-from crowdgaze.service.tap import fetch_health
-from crowdgaze.sources import SourceError
+from crowdgaze.service.control import fetch_health
 
 DEMO_CLIP = Path(crowdgaze.__file__).parent / "assets" / "demo.mp4"
 CONFIG = "# My shop\ntimezone: UTC  # not London\n"

@@ -11,15 +11,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from crowdgaze.attention.formats import write_reports
 from crowdgaze.attention.report import build_report
-from crowdgaze.attention.site import Site, read_site
 from crowdgaze.cli import main
 from crowdgaze.config import parse_config
+from crowdgaze.config.schema import read_settings
+from crowdgaze.config.site import Setup
 from crowdgaze.heads import Heads, Sighting
 from crowdgaze.log.writer import LogWriter
-from crowdgaze.settings import Section
-from tests.attention.crowds import NOON, SIGN, log_run, person, record
+from crowdgaze.reports.output import write_reports
+from tests.attention.crowds import NOON, SIGN, history, log_run, person
 
 HOSTILE = '=HYPERLINK("x"),<img src=x onerror="document.title=1">\x1b[31m\n窓'
 
@@ -155,7 +155,7 @@ def test_a_name_stays_text(report, log):
 
 def test_sites_side_by_side():
     reports = [
-        build_report(record([person(script * 10)]), Site(name, SIGN.timezone, SIGN.targets))
+        build_report(history([person(script * 10)]), SIGN.at(name, SIGN.timezone))
         for name, script in (("north", "L"), ("south", "."))
     ]
     texts = {}
@@ -209,13 +209,14 @@ def test_bad_targets(report, log, targets, cause):
 def test_a_site_survives_the_trip_through_json():
     text = b"""{masks: [[[0, 0], [1, 0], [1, 1]]], view: {tilt: 0}, targets: [{name: 7, facing: Front_Left},
         {facing: -90, wide: true}, {line: [[0, 1], [1, 1]], zone: [[0, 0], [1, 0], [1, 1]]}]}"""
-    site = read_site(parse_config(text).root)
+    site = parse_config(text)
     assert [(target.name, target.facing) for target in site.targets] == [
         ("7", 315),
         ("target 2", 270),
         ("target 3", None),
     ]
-    assert read_site(Section(json.loads(json.dumps(site.as_config())))) == site
+    again = read_settings(Setup, json.loads(json.dumps(site.as_config())))
+    assert (again.targets, again.masks, again.view.tilt) == (site.targets, site.masks, 0)
 
 
 @pytest.mark.parametrize("name", ["recipes.md", "targets.md", "report.md"])

@@ -1,14 +1,13 @@
 """The HTML report, in Chromium."""
 
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
-from crowdgaze.attention.formats import write_reports
-from crowdgaze.attention.record import Period, Watch
+from crowdgaze.attention.periods import Period
 from crowdgaze.attention.report import build_report
-from crowdgaze.attention.site import Target
-from tests.attention.crowds import NOON, SIGN, person, record
+from crowdgaze.config.site import Target
+from crowdgaze.reports.output import write_reports
+from tests.attention.crowds import NOON, SIGN, history, person, watched
 
 HOUR, DAY = 3600, 86400
 HOSTILE = '</title></svg><img src=x onerror="document.title=1">' + "W" * 100
@@ -28,7 +27,7 @@ def fortnight(site):
     people = [
         person("L" * 10 if n % (4 if n < 168 else 2) == 0 else "." * 10, n, n * HOUR) for n in range(336)
     ]
-    held = record(people, [Watch(NOON, NOON + 14 * DAY, 10)])
+    held = history(people, [watched(NOON, NOON + 14 * DAY, 10)])
     return build_report(held, site, Period(NOON + 7 * DAY, NOON + 14 * DAY), Period(NOON, NOON + 7 * DAY))
 
 
@@ -38,8 +37,8 @@ def test_the_charts_show_the_figures_and_what_is_missing(page, show):
         *(person("." * 10, n) for n in (2, 3, 4)),
         person("." * 10, 5, 2 * HOUR, size=9),
     ]
-    watches = [Watch(NOON, NOON + HOUR, 10), Watch(NOON + 2 * HOUR, NOON + 3 * HOUR, 10)]
-    show(build_report(record(people, watches), SIGN))
+    spans = [watched(NOON, NOON + HOUR, 10), watched(NOON + 2 * HOUR, NOON + 3 * HOUR, 10)]
+    show(build_report(history(people, spans), SIGN))
     assert page.inner_text(".target .headline") == "20% looked: 1 of the 5 who passed"
     bars = page.locator(".target .bar")
     assert [bar.get_attribute("class") for bar in bars.all()] == ["bar", "bar missing", "bar flagged"]
@@ -49,7 +48,7 @@ def test_the_charts_show_the_figures_and_what_is_missing(page, show):
 
 
 def test_the_rose_and_the_map_point_the_way_that_heads_do(page, show):
-    show(build_report(record([person("." * 10, x=100, y=500)]), replace(SIGN, targets=())))
+    show(build_report(history([person("." * 10, x=100, y=500)]), replace(SIGN, targets=())))
     rose, petal = (
         page.locator(part).bounding_box() for part in (".rose", ".rose path:has-text('right: 100%')")
     )

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from crowdgaze.service.tap import fetch_health
+from crowdgaze.service.control import fetch_health
 from crowdgaze.sources import picamera
+from harness.processes import wait_for
 from tests.runtime.conftest import no_installed_service  # noqa: F401 (an automatic fixture)
-from tests.runtime.support import wait_for
 
 FAKE_PI = Path(__file__).with_name("fake_pi")
 

@@ -8,10 +8,10 @@ import pytest
 from crowdgaze.cli import main
 from crowdgaze.config import parse_config
 from crowdgaze.direction.model import DirectionModel
-from crowdgaze.doctor import machine, sight
+from crowdgaze.doctor import camera, machine
 from crowdgaze.doctor import service as service_checks
 from crowdgaze.log.writer import LogWriter
-from crowdgaze.service import clock, device
+from crowdgaze.system import clock, health
 from tests.runtime.support import write_run
 
 DEFAULTS = parse_config(b"")
@@ -56,26 +56,29 @@ def test_a_bad_config_is_a_fault(tmp_path, capsys):
     ("size", "level", "words"), [(8, "note", "2.0 times as wide"), (20, "ok", "about 20 px")]
 )
 def test_head_sizes_are_judged(size, level, words):
-    finding = only(sight.check_head_sizes(DEFAULTS, sight.Look(head_sizes=[size] * 50), service=True))
+    finding = only(camera.check_head_sizes(DEFAULTS, camera.Sample(head_sizes=[size] * 50), service=True))
     assert finding.level == level and words in finding.text + finding.fix
 
 
 def test_with_nobody_in_view_head_sizes_come_from_the_log():
-    assert "no heads were seen" in only(sight.check_head_sizes(DEFAULTS, sight.Look(), service=True)).text
+    assert "no heads were seen" in only(camera.check_head_sizes(DEFAULTS, camera.Sample(), service=True)).text
     with LogWriter(DEFAULTS.log.path) as writer:
         write_run(writer, seconds=10)
-    assert "logged are about 12 px" in only(sight.check_head_sizes(DEFAULTS, sight.Look(), service=True)).text
+    assert (
+        "logged are about 12 px"
+        in only(camera.check_head_sizes(DEFAULTS, camera.Sample(), service=True)).text
+    )
 
 
 def test_a_black_picture_and_the_wrong_lens_are_noted():
-    look = sight.Look(image=np.zeros((48, 64, 3), np.uint8), fps=10)
-    _, dark, lens = sight.check_camera(parse_config(b"camera: {profile: module3-wide}"), look)
+    look = camera.Sample(image=np.zeros((48, 64, 3), np.uint8), fps=10)
+    _, dark, lens = camera.check_camera(parse_config(b"camera: {profile: module3-wide}"), look)
     assert "nearly black" in dark.text and "field_of_view: 102" in lens.fix
 
 
 def test_a_slow_device_is_a_fault(monkeypatch):
-    monkeypatch.setattr(sight, "time", SimpleNamespace(process_time=iter(range(100)).__next__))
-    finding = only(sight.check_speed(DirectionModel.load(), sight.Look()))
+    monkeypatch.setattr(camera, "time", SimpleNamespace(process_time=iter(range(100)).__next__))
+    finding = only(camera.check_speed(DirectionModel.load(), camera.Sample()))
     assert finding.level == "FAULT" and finding.text.startswith("1.0 frames a second")
 
 
@@ -94,8 +97,8 @@ def test_an_unset_clock_is_a_fault(monkeypatch):
     ("bits", "celsius", "level"), [(0, 50, "ok"), (0x10000, 50, "FAULT"), (4, 84, "note")]
 )
 def test_power_and_heat(monkeypatch, bits, celsius, level):
-    monkeypatch.setattr(device, "throttling", lambda: device.throttle_names(bits))
-    monkeypatch.setattr(device, "temperature_c", lambda: celsius)
+    monkeypatch.setattr(health, "throttling", lambda: health.throttle_names(bits))
+    monkeypatch.setattr(health, "temperature_c", lambda: celsius)
     assert only(machine.check_power(DEFAULTS)).level == level
 
 

@@ -9,7 +9,7 @@ from crowdgaze.commands import install_model
 from crowdgaze.direction.bundle import SHIPPED_MODEL
 from crowdgaze.direction.model import DirectionModel
 from crowdgaze.errors import CrowdgazeError
-from crowdgaze.installed import unit
+from crowdgaze.service import unit
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="install-model needs root")
 

@@ -6,12 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from crowdgaze.config import camera as camera_settings
 from crowdgaze.config import parse_config
-from crowdgaze.errors import CrowdgazeError
+from crowdgaze.errors import CrowdgazeError, SourceError
 from crowdgaze.log.reader import LogReader
-from crowdgaze.sources import SourceError, make_source, picamera, picamera_settings
+from crowdgaze.sources import make_source, picamera
 from crowdgaze.sources.picamera_modes import picture_size
-from tests.runtime.support import wait_for
+from harness.processes import wait_for
 
 
 def camera(config=""):
@@ -204,9 +205,9 @@ def test_bad_settings_are_refused(section, message):
 
 
 def test_the_attached_camera_is_known_without_opening_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(picamera_settings, "SUBDEVICES", tmp_path)
-    assert picamera_settings.attached_profile() is None
+    monkeypatch.setattr(camera_settings, "SUBDEVICES", tmp_path)
+    assert camera_settings.attached_profile() is None
     for number, name in enumerate(["dw9807 10-000c", "imx708_wide"]):
         (tmp_path / f"v4l-subdev{number}").mkdir()
         (tmp_path / f"v4l-subdev{number}" / "name").write_text(f"{name}\n")
-    assert picamera_settings.attached_profile().field_of_view == 102
+    assert camera_settings.attached_profile().field_of_view == 102

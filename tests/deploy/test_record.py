@@ -8,7 +8,7 @@ import cv2
 import pytest
 
 from crowdgaze.cli import main
-from tests.runtime.support import wait_for
+from harness.processes import wait_for
 
 
 def record(*arguments):

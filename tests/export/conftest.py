@@ -1,8 +1,8 @@
 import pytest
 
 from crowdgaze.angles import CLASS_NAMES
-from crowdgaze_export.saving import save_model
-from crowdgaze_export.training import train
+from crowdgaze_export.training.fit import train
+from crowdgaze_export.training.saving import save_model
 from tests.export.drawn_heads import drawn_examples, write_folders
 
 

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from crowdgaze.angles import CLASS_ANGLES
-from crowdgaze_export.examples import Examples
+from crowdgaze_export.data.examples import Examples
 
 
 def draw_head(rng, angle, side=24):

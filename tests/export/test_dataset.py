@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from crowdgaze.direction.labels import parse_angle, read_labels
 from crowdgaze.direction.model import DirectionModel
 from crowdgaze.errors import CrowdgazeError
-from crowdgaze_export.dataset import check_trainable, load_dataset, looks_mirrored
-from crowdgaze_export.examples import Examples
-from crowdgaze_export.folds import assign_folds
-from crowdgaze_export.labels import parse_angle, read_labels
-from crowdgaze_export.lookalikes import group_lookalikes
+from crowdgaze_export.data.dataset import check_trainable, load_dataset, looks_mirrored
+from crowdgaze_export.data.examples import Examples
+from crowdgaze_export.data.folds import assign_folds
+from crowdgaze_export.data.lookalikes import group_lookalikes
 from tests.export.drawn_heads import draw_head, write_folders
 
 

@@ -13,9 +13,9 @@ import pytest
 from crowdgaze import cli as device
 from crowdgaze.direction.model import DirectionModel
 from crowdgaze.errors import CrowdgazeError
-from crowdgaze_export import saving
 from crowdgaze_export.cli import main
-from crowdgaze_export.shipped_examples import load_examples
+from crowdgaze_export.data.shipped_examples import load_examples
+from crowdgaze_export.training import saving
 from tests.export.drawn_heads import drawn_examples, write_folders
 
 

@@ -8,16 +8,16 @@ import numpy as np
 import pytest
 
 import crowdgaze
+from crowdgaze.direction.bundle import PAPER_MODEL
 from crowdgaze.direction.model import DirectionModel
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.heads import Frame
-from crowdgaze.paper import PAPER_MODEL
-from crowdgaze.paper.people import locate_heads
-from crowdgaze.paper.pipeline import Numbering, PaperPipeline
-from crowdgaze.paper.sliding import best_placed_crops
 from crowdgaze.pipeline import Pipeline
 from crowdgaze.vision.geometry import separation
-from crowdgaze_export.site.footage import read_clip
+from crowdgaze.vision.paper.people import locate_heads
+from crowdgaze.vision.paper.pipeline import Numbering, PaperPipeline
+from crowdgaze.vision.paper.sliding import best_placed_crops
+from crowdgaze_export.adapting.footage import read_clip
 from tests.export.drawn_heads import draw_head
 
 DEMO = Path(crowdgaze.__file__).parent / "assets" / "demo.mp4"

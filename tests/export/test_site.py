@@ -8,15 +8,15 @@ from crowdgaze.angles import turn
 from crowdgaze.config import parse_config
 from crowdgaze.direction.bundle import SHIPPED_MODEL
 from crowdgaze.direction.model import DirectionModel
-from crowdgaze_export import training
+from crowdgaze_export.adapting import adaptation, footage, tuning
+from crowdgaze_export.adapting.adaptation import Verdict, label_walkers
+from crowdgaze_export.adapting.command import write_site_model
+from crowdgaze_export.adapting.footage import POSE, WIDTH, Footage, read_clip, watch
+from crowdgaze_export.adapting.walkers import find_camera, find_walks
 from crowdgaze_export.cli import main
-from crowdgaze_export.dataset import load_dataset
-from crowdgaze_export.shipped_examples import load_examples
-from crowdgaze_export.site import adaptation, footage, tuning
-from crowdgaze_export.site.adaptation import Verdict, label_walkers
-from crowdgaze_export.site.command import write_site_model
-from crowdgaze_export.site.footage import POSE, WIDTH, Footage, read_clip, watch
-from crowdgaze_export.site.walkers import find_camera, find_walks
+from crowdgaze_export.data.dataset import load_dataset
+from crowdgaze_export.data.shipped_examples import load_examples
+from crowdgaze_export.training import fit
 from tests.export.test_paper_preset import DEMO
 
 
@@ -78,8 +78,8 @@ def few_examples(monkeypatch):
     monkeypatch.setattr(adaptation, "UNSEEN_EXAMPLES", 300)
     monkeypatch.setattr(adaptation, "_MOST_SITE_CROPS", 250)
     monkeypatch.setattr(tuning, "_MOST_STEPS", 40)
-    monkeypatch.setattr(training, "_MEASURE_ROWS", 700)
-    monkeypatch.setattr(training, "FOLDS", 2)
+    monkeypatch.setattr(fit, "_MEASURE_ROWS", 700)
+    monkeypatch.setattr(fit, "FOLDS", 2)
 
 
 def site_with(crop_for_angle):
@@ -94,9 +94,7 @@ def test_a_site_that_the_shipped_model_misreads_gets_its_own(few_examples, tmp_p
         shade = np.sin(x / 4 + np.radians(angle)) + np.sin(y / 4 + np.radians(angle))
         return (128 + 50 * shade[..., None] * (1, -1, 0.5) + rng.normal(0, 3, (24, 24, 3))).astype(np.uint8)
 
-    write_site_model(
-        site_with(stripes), parse_config(b"").root.section("view"), DirectionModel.load(), tmp_path
-    )
+    write_site_model(site_with(stripes), parse_config(b"").view, DirectionModel.load(), tmp_path)
     printed = capsys.readouterr().out
     assert "is better" in printed, printed
     site = json.loads((tmp_path / "model.json").read_text())["accuracy"]["site"]
@@ -109,9 +107,7 @@ def test_a_site_that_it_already_reads_keeps_the_shipped_model(few_examples, tmp_
     shipped, heads = DirectionModel.load(), load_examples().crops[1000:]
     read_as, _ = shipped.decode(shipped.probabilities(heads))
     seen = site_with(lambda angle: heads[abs(turn(read_as, angle)).argmin()])
-    write_site_model(
-        seen, parse_config(b"view: {field_of_view: 45, tilt: 22}").root.section("view"), shipped, tmp_path
-    )
+    write_site_model(seen, parse_config(b"view: {field_of_view: 45, tilt: 22}").view, shipped, tmp_path)
     assert "kept the shipped model" in capsys.readouterr().out
     assert (tmp_path / "pose.onnx").read_bytes() == (SHIPPED_MODEL / "pose.onnx").read_bytes()
 

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from crowdgaze_export.examples import Examples
+from crowdgaze_export.data.examples import Examples
 from crowdgaze_export.study.cli import main
 from crowdgaze_export.study.experiments import cross_validate
 from crowdgaze_export.study.measures import fit_describer

@@ -7,12 +7,12 @@ from sklearn.svm import SVC
 
 from crowdgaze.angles import turn
 from crowdgaze.direction.model import DirectionModel
-from crowdgaze_export import svm
-from crowdgaze_export.examples import Examples
-from crowdgaze_export.saving import make_bundle
-from crowdgaze_export.shipped_examples import load_examples, save_examples
-from crowdgaze_export.svm import QuadraticSvm
-from crowdgaze_export.training import train
+from crowdgaze_export.data.examples import Examples
+from crowdgaze_export.data.shipped_examples import load_examples, save_examples
+from crowdgaze_export.training import svm
+from crowdgaze_export.training.fit import train
+from crowdgaze_export.training.saving import make_bundle
+from crowdgaze_export.training.svm import QuadraticSvm
 from tests.export.drawn_heads import drawn_examples
 
 

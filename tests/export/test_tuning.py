@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from crowdgaze.inference import Network
-from crowdgaze_export.examples import Examples
-from crowdgaze_export.exporting import shipped_embedding
-from crowdgaze_export.shipped_examples import load_examples
-from crowdgaze_export.site.gradients import TunableNetwork
-from crowdgaze_export.site.tuning import tune_network
+from crowdgaze_export.adapting.gradients import TunableNetwork
+from crowdgaze_export.adapting.tuning import tune_network
+from crowdgaze_export.data.examples import Examples
+from crowdgaze_export.data.shipped_examples import load_examples
+from crowdgaze_export.training.command import shipped_embedding
 
 
 def test_changed_weights_give_the_same_embedding_here_and_on_the_device():

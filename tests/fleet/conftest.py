@@ -4,9 +4,9 @@ import pytest
 
 from crowdgaze import cli
 from crowdgaze_collector import cli as collector_cli
+from harness import clickhouse
+from harness.fleet import Collector, Device, Receiver
 from tests.attention.conftest import browser, page  # noqa: F401 (fixtures)
-from tests.fleet import clickhouse
-from tests.fleet.support import Collector, Device, Receiver
 
 _numbers = itertools.count()
 

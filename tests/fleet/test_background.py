@@ -8,18 +8,19 @@ from pathlib import Path
 import crowdgaze
 from crowdgaze.config import load_config
 from crowdgaze.log.writer import LogWriter
+from crowdgaze.service.status import read_status
 from crowdgaze.upload import heartbeat
-from crowdgaze.upload.background import BackgroundUpload
 from crowdgaze.upload.state import upload_status
-from tests.fleet.processes import Process, wait_for
-from tests.fleet.support import START_MS, Device, crowd, log_run, logged
+from crowdgaze.upload.uploader import BackgroundUpload
+from harness.fleet import START_MS, Device, crowd, log_run, logged
+from harness.processes import Process, wait_for
 
 DEMO_CLIP = Path(crowdgaze.__file__).parent / "assets" / "demo.mp4"
 
 
 @contextmanager
 def uploading(device):
-    upload = BackgroundUpload(load_config(device.config), device.log)
+    upload = BackgroundUpload(load_config(device.config), read_status)
     upload.start()
     try:
         yield

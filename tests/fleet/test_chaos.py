@@ -1,5 +1,5 @@
-from tests.fleet.chaos import run_chaos
-from tests.fleet.proxy import FAULTS
+from harness.chaos import run_chaos
+from harness.proxy import FAULTS
 
 
 def test_every_pose_arrives_exactly_once(tmp_path, shards):

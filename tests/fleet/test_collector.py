@@ -12,11 +12,11 @@ from contextlib import closing
 import pytest
 
 from crowdgaze_collector import server
-from crowdgaze_collector.protocol import MOST_BODY_BYTES, MOST_EXPANDED_BYTES, MOST_LINES
 from crowdgaze_collector.store import DEVICE, READER
-from tests.fleet.clickhouse import Shard
-from tests.fleet.processes import wait_for
-from tests.fleet.support import Collector, pose_line
+from crowdgaze_collector.uploads import MOST_BODY_BYTES, MOST_EXPANDED_BYTES, MOST_LINES
+from harness.clickhouse import Shard
+from harness.fleet import Collector, pose_line
+from harness.processes import wait_for
 
 GZIP = {"Content-Encoding": "gzip"}
 

@@ -1,23 +1,23 @@
 """Every statement of the ClickHouse store, on the current engine that chdb embeds."""
 
-import argparse
 import io
 import json
 from datetime import UTC
 
 import pytest
 
-from crowdgaze.attention.formats import write_reports
-from crowdgaze.attention.periods import add_period_arguments
+from crowdgaze.attention.periods import PeriodChoice
 from crowdgaze.config import load_config
+from crowdgaze.reports.output import write_reports
+from crowdgaze.service.status import read_status
 from crowdgaze.upload.endpoint import Endpoint
 from crowdgaze.upload.uploader import Uploader
 from crowdgaze_collector import fleet
 from crowdgaze_collector.clickhouse import SETTINGS, ClickHouseShard
-from crowdgaze_collector.protocol import read_rows
 from crowdgaze_collector.store import DEVICE, Store
 from crowdgaze_collector.tables import TokenRow
-from tests.fleet.support import Device, log_run, logged
+from crowdgaze_collector.uploads import read_rows
+from harness.fleet import Device, log_run, logged
 
 chdb = pytest.importorskip("chdb.session")
 QUOTING = "output_format_json_quote_64bit_integers"
@@ -43,7 +43,7 @@ def test_the_store_works_and_syncs_its_inserts(tmp_path, monkeypatch):
         store.add_tokens(DEVICE, ["pi-1"])
         device = Device(tmp_path, "http://embedded.test", extra="timezone: UTC\ntargets: [{name: window}]")
         log_run(device.log, 6000)
-        list(Uploader(load_config(device.config), device.log).drain())
+        list(Uploader(load_config(device.config), read_status).drain())
         store.revoke(DEVICE, "pi-1")
 
         assert shard.select(TokenRow, "count(*), sum(revoked)") == [[1, 1]]
@@ -51,7 +51,6 @@ def test_the_store_works_and_syncs_its_inserts(tmp_path, monkeypatch):
         rows = "".join(fleet.poses_as_csv(store, "pi-1", "2026-05-28T20:35", None)).splitlines()[1:]
         poses = [pose for pose in logged(device.log, UTC) if pose["time"] >= "2026-05-28T20:35"]
         assert rows == [",".join(map(str, (*pose.values(), "pi-1"))) for pose in poses]
-        add_period_arguments(parser := argparse.ArgumentParser())
         out = io.StringIO()
-        write_reports(fleet.build_reports(store, ["pi-1"], parser.parse_args([])), "json", out)
+        write_reports(fleet.build_reports(store, ["pi-1"], PeriodChoice()), "json", out)
         assert json.loads(out.getvalue())["targets"][0]["passers"] == pytest.approx(600, abs=4)

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from crowdgaze_collector.protocol import read_rows
-from tests.fleet.processes import Process, free_port
-from tests.fleet.support import Collector, Device, log_run
+from crowdgaze_collector.uploads import read_rows
+from harness.fleet import Collector, Device, log_run
+from harness.processes import Process, free_port
 
 DOCS = Path(__file__).parents[2] / "docs"
 

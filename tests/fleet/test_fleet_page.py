@@ -2,7 +2,7 @@ import pytest
 
 from crowdgaze.times import now_ms
 from crowdgaze_collector.store import DEVICE
-from tests.fleet.support import Collector, log_run
+from harness.fleet import Collector, log_run
 
 HOSTILE = '<img src=x onerror="document.title=1">'
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crowdgaze_collector.protocol import MOST_LINE_BYTES, Refusal, read_rows
 from crowdgaze_collector.store import Store
-from tests.fleet.support import pose_line
+from crowdgaze_collector.uploads import MOST_LINE_BYTES, Refusal, read_rows
+from harness.fleet import pose_line
 
 RUN = {"kind": "run", "device": "pi", "run": "r1", "width": 640, "height": 480}
 SPAN = {"kind": "span", "device": "pi", "run": "r1", "span": 1, "start": "2026-05-28T20:26:40Z"}

@@ -8,7 +8,7 @@ import pytest
 from crowdgaze.log.repeats import discard_partial_runs
 from crowdgaze.log.writer import LogWriter
 from crowdgaze_collector import fleet
-from tests.fleet.support import START_MS, crowd, log_run
+from harness.fleet import START_MS, crowd, log_run
 
 WEEK_MS = 7 * 86_400_000
 SCENE = """timezone: Asia/Kolkata

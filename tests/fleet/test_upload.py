@@ -18,12 +18,12 @@ from crowdgaze.commands import upload as command
 from crowdgaze.config import load_config
 from crowdgaze.doctor.service import check_upload
 from crowdgaze.log.reader import LogReader
-from crowdgaze.log.retention import Retention
+from crowdgaze.log.upkeep import Retention
 from crowdgaze.times import now_ms
 from crowdgaze.upload import uploader
 from crowdgaze.upload.delivery import MOST_LINES
 from crowdgaze.upload.state import upload_status
-from tests.fleet.support import Device, Receiver, log_run, logged
+from harness.fleet import Device, Receiver, log_run, logged
 
 
 def in_turn(*answers):

@@ -4,10 +4,9 @@ from hypothesis import strategies as st
 
 from crowdgaze.config import parse_config
 from crowdgaze.errors import CrowdgazeError
+from crowdgaze.system.identity import hardware_id
 from crowdgaze.upload.delivery import Delivery, back_off
 from crowdgaze.upload.endpoint import BadContent, TooLarge, Unavailable
-from crowdgaze.upload.identity import device_id
-from crowdgaze.upload.settings import UploadSettings
 
 
 @given(st.integers(1, 300), st.sets(st.integers(0, 299)), st.integers(1, 400), st.integers(0, 400))
@@ -59,7 +58,7 @@ def machine(root, files):
     for name, text in ({"etc/machine-id": "cloned\n"} | files).items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
-    return device_id(UploadSettings(), root)
+    return hardware_id(root)
 
 
 def interface(name, address, kind="0"):

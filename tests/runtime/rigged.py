@@ -17,9 +17,11 @@ import cv2
 
 import crowdgaze
 from crowdgaze.cli import main
+from crowdgaze.errors import SourceError
 from crowdgaze.pipeline import Pipeline
-from crowdgaze.service import clock, feed
-from crowdgaze.sources import SourceError, picamera
+from crowdgaze.service import feed
+from crowdgaze.sources import picamera
+from crowdgaze.system import clock
 
 DEMO_CLIP = Path(crowdgaze.__file__).parent / "assets" / "demo.mp4"
 

@@ -15,7 +15,8 @@ import crowdgaze
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.heads import Heads, Sighting
 from crowdgaze.log.reader import LogReader
-from crowdgaze.service.tap import fetch_health
+from crowdgaze.service.control import fetch_health
+from harness.processes import wait_for
 
 DEMO_CLIP = Path(crowdgaze.__file__).parent / "assets" / "demo.mp4"
 START_MS = 1_780_000_000_000  # 2026-05-28T20:26:40Z
@@ -37,7 +38,7 @@ def write_run(writer, seconds, tracks=(1,), fps=5, start_ms=START_MS, **options)
 
 def read_poses(path, **options):
     with LogReader(path) as log:
-        return [record for poses in log.poses(**options) for record in poses.records()]
+        return [record for poses in log.poses(**options) for record in poses.as_dicts()]
 
 
 def read_spans(path):
@@ -57,14 +58,6 @@ def write_video(path, frames, fps=10, codec="MJPG"):
         writer.write(frame)
     writer.release()
     return path
-
-
-def wait_for(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.05)
-    return result
 
 
 class Process:

@@ -1,6 +1,6 @@
 import pytest
 
-from crowdgaze.service import clock
+from crowdgaze.system import clock
 from crowdgaze.times import now_ms
 
 

@@ -85,13 +85,14 @@ def test_a_syntax_error_does_not_quote_a_password():
     assert "hunter2" not in str(raised.value)
 
 
+KEYS = ("source", "fps", "model", "timezone", "log", "masks", "camera", "view", "targets", "upload")
 VALUES = st.sampled_from(
     ["1", "-1", "x", "[]", "{}", "[[1]]", "true", "~x", "''", "1e999", "[{a: 1}]", "!!int x"]
 )
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)
-@given(st.dictionaries(st.sampled_from(config_module.KEYS), VALUES, max_size=2), st.binary(max_size=3))
+@given(st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=2), st.binary(max_size=3))
 def test_any_config_is_read_or_refused(values, tail):
     content = "".join(f"{key}: {value}\n" for key, value in values.items()).encode() + tail
     try:

@@ -1,6 +1,6 @@
 import pytest
 
-from crowdgaze.log.retention import DAY_MS, Retention, days_that_fit
+from crowdgaze.log.upkeep import DAY_MS, Retention, days_that_fit
 from crowdgaze.log.writer import LogWriter
 from tests.runtime.support import START_MS, read_poses, read_spans, write_run
 

@@ -11,12 +11,13 @@ import pytest
 
 from crowdgaze.config import load_config, parse_config
 from crowdgaze.log.reader import LogReader
-from crowdgaze.log.retention import DAY_MS
+from crowdgaze.log.upkeep import DAY_MS
 from crowdgaze.log.writer import LogWriter
-from crowdgaze.service.device import throttle_names
 from crowdgaze.service.view import live_view
+from crowdgaze.system.health import throttle_names
 from crowdgaze.times import now_ms
-from tests.runtime.support import demo_frames, read_poses, read_spans, wait_for, write_run
+from harness.processes import wait_for
+from tests.runtime.support import demo_frames, read_poses, read_spans, write_run
 
 
 def test_status_has_the_same_keys_running_and_stopped(start_service, crowdgaze):
@@ -41,7 +42,7 @@ def test_the_firmware_bits_are_named():
     assert throttle_names(0x50001) == ["under-voltage now", "throttled earlier"]
 
 
-def test_the_tap_gives_each_frame_with_its_own_heads_and_nothing_else_listens(start_service):
+def test_the_control_socket_gives_each_frame_with_its_own_heads_and_nothing_else_listens(start_service):
     service = start_service("--every-frame")
     service.wait_for_poses()
     assert (service.folder / "poses.db-tap").stat().st_mode & 0o007 == 0

@@ -14,9 +14,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from crowdgaze.addresses import public_name
 from crowdgaze.config import parse_config
-from crowdgaze.errors import CrowdgazeError
-from crowdgaze.sources import SourceError, make_source, public_name
+from crowdgaze.errors import CrowdgazeError, SourceError
+from crowdgaze.sources import make_source
 from crowdgaze.sources.cameras import Stream
 from tests.runtime.support import write_video
 

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from crowdgaze.log.reader import LogReader
-from tests.runtime.support import DEMO_CLIP, read_poses, read_spans, wait_for
+from harness.processes import wait_for
+from tests.runtime.support import DEMO_CLIP, read_poses, read_spans
 
 PASSWORD = "hunter2secret"
 

@@ -15,7 +15,8 @@ import pytest
 
 from crowdgaze.log.reader import LogReader
 from crowdgaze.log.writer import LogWriter
-from tests.runtime.support import read_poses, read_spans, wait_for, write_run
+from harness.processes import wait_for
+from tests.runtime.support import read_poses, read_spans, write_run
 
 FRAMES_IN_2_SECONDS = 20
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from crowdgaze.angles import turn
 from crowdgaze.attention.ground import Camera, estimate_tilt
-from crowdgaze.attention.record import Period, Poses, Record
-from crowdgaze.attention.site import Site, Target
-from crowdgaze.settings import Point, Polygon
+from crowdgaze.attention.periods import Period
+from crowdgaze.config.site import Site, Target
+from crowdgaze.polygons import Point
+from crowdgaze.poses import History, Poses, Run, RunState
 
 # Someone who walks along a long window points almost at its far end, and sees nothing in it.
 MOST_OBLIQUE = 55
@@ -20,19 +21,19 @@ POSES_A_PERSON = 40
 USUAL_TILT = 20
 
 
-def inside(polygon: Polygon, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """For points as fractions of the frame. A head cut by the frame's edge counts as just inside that."""
-    x, y = np.clip(x, 1e-6, 1 - 1e-6), np.clip(y, 1e-6, 1 - 1e-6)
-    result = np.zeros(len(x), bool)
-    for (x0, y0), (x1, y1) in pairwise((*polygon, polygon[0])):
-        if y0 != y1:
-            result ^= ((y0 > y) != (y1 > y)) & (x < x0 + (y - y0) * ((x1 - x0) / (y1 - y0)))
-    return result
+def runs_in(history: History, period: Period) -> list[Run]:
+    """Those that watched in the period, and still count."""
+    watching = {span.run for span in history.spans(*period.milliseconds)}
+    return [run for run in history.runs() if run.id in watching and run.state != RunState.REPLACED]
 
 
-def unmasked(poses: Poses, site: Site, width: int, height: int) -> Poses:
+def camera_of(run: Run, site: Site, tilt: float) -> Camera:
+    return Camera(run.width, run.height, site.view.field_of_view, tilt)
+
+
+def unmasked(poses: Poses, site: Site) -> Poses:
     for mask in site.masks:
-        poses = poses.select(~inside(mask, poses.x / width, poses.y / height))
+        poses = poses[~poses.within(mask)]
     return poses
 
 
@@ -45,53 +46,55 @@ class Survey:
     fronts: dict[tuple[Point, Point], float] = field(default_factory=dict)
 
 
-def survey_scene(record: Record, site: Site, period: Period) -> Survey:
+def survey_scene(history: History, site: Site, period: Period) -> Survey:
     """Uses the period's last poses: if the camera was ever moved, they match what was drawn best."""
     if not any(target.line or target.wide for target in site.targets):
         return Survey(USUAL_TILT)
-    end = min(max((watch.end for run in record(period) for watch in run.watches), default=0), period.until)
-    sample: list[tuple[Poses, int, int]] = []
+    counted = {run.id for run in runs_in(history, period)}
+    ends = (span.end_ms / 1000 for span in history.spans(*period.milliseconds) if span.run in counted)
+    end = min(max(ends, default=0), period.until)
+    sample: list[Poses] = []
     for hours in (1, 24, 24 * 30, np.inf):
-        sample = _first_poses(record, site, Period(max(period.since, end - hours * 3600), period.until))
-        if sum(len(poses.time) for poses, _, _ in sample) >= SAMPLE_POSES / 10:
+        sample = _first_poses(history, site, Period(max(period.since, end - hours * 3600), period.until))
+        if sum(map(len, sample)) >= SAMPLE_POSES / 10:
             break
     return survey_sample(sample, site)
 
 
-def survey_sample(sample: list[tuple[Poses, int, int]], site: Site) -> Survey:
-    """`sample` holds some poses of each run, with its frame's width and height."""
+def survey_sample(sample: list[Poses], site: Site) -> Survey:
+    """`sample` holds some poses of each run."""
     tilt = site.view.tilt
     if not sample:
         return Survey(USUAL_TILT if tilt is None else tilt)
     if tilt is None:
         rows = []
-        for poses, width, height in sample:
-            focal_length = Camera(width, height, site.view.field_of_view, 0).focal_length
-            rows.append(np.stack([poses.y - height / 2, np.maximum(poses.size, 1)]) / focal_length)
+        for poses in sample:
+            focal_length = camera_of(poses.run, site, 0).focal_length
+            rows.append(np.stack([poses.y - poses.run.height / 2, np.maximum(poses.size, 1)]) / focal_length)
         below, size = np.concatenate(rows, axis=1)
-        tilt = estimate_tilt(below, size, sum(len(np.unique(poses.track)) for poses, _, _ in sample))
+        tilt = estimate_tilt(below, size, sum(len(np.unique(poses.track)) for poses in sample))
     fronts = {}
     for stretch in (pair for target in site.targets for pair in _stretches(target)):
         votes = 0.0
-        for poses, width, height in sample:
-            camera = Camera(width, height, site.view.field_of_view, tilt)
+        for poses in sample:
+            camera = camera_of(poses.run, site, tilt)
             place = camera.place_of_head(poses.x, poses.y, poses.size)
             votes += np.sign(_Wall(stretch, camera).locate(*place)[1]).sum()
         fronts[stretch] = 1.0 if votes >= 0 else -1.0
     return Survey(tilt, fronts)
 
 
-def _first_poses(record: Record, site: Site, period: Period) -> list[tuple[Poses, int, int]]:
+def _first_poses(history: History, site: Site, period: Period) -> list[Poses]:
     sample, wanted = [], SAMPLE_POSES
-    for run in record(period):
+    for run in runs_in(history, period):
         batches = []
-        for batch in run.poses:
-            batches.append(batch.select(slice(wanted)))
-            wanted -= len(batches[-1].time)
+        for batch in history.poses(*period.milliseconds, run=run.id):
+            batches.append(batch[:wanted])
+            wanted -= len(batches[-1])
             if not wanted:
                 break
-        if batches and len((poses := unmasked(Poses.join(batches), site, run.width, run.height)).time):
-            sample.append((_thinned(poses), run.width, run.height))
+        if batches and len(poses := unmasked(Poses.join(batches), site)):
+            sample.append(_thinned(poses))
         if not wanted:
             break
     return sample
@@ -101,7 +104,7 @@ def _thinned(poses: Poses) -> Poses:
     """Keeps someone who stands for an hour from outweighing all who pass."""
     _, person, counts = np.unique(poses.track, return_inverse=True, return_counts=True)
     chance = np.random.default_rng(0).random(len(person))
-    return poses.select(chance * counts[person] < POSES_A_PERSON)
+    return poses[chance * counts[person] < POSES_A_PERSON]
 
 
 def off_target(target: Target, poses: Poses, camera: Camera, survey: Survey) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crowdgaze.attention.slots import HOUR, Slot, Sums
+from crowdgaze.attention.totals import HOUR, Sums, Totals
 
 Z = 1.96
 # Student's t at 97.5% for 2 to 10 degrees of freedom.
@@ -61,7 +61,7 @@ def _mean(total: float, count: float, squares: float) -> Estimate:
 class Measure(NamedTuple):
     label: str
     interval: Callable[[float, float, float], Estimate]
-    # From a slot's sums and its hours watched: numerator, denominator, and the numerator's sum of squares.
+    # From the sums and the hours watched: numerator, denominator, and the numerator's sum of squares.
     terms: Callable[[Sums, float], tuple[float, float, float]]
 
 
@@ -83,13 +83,15 @@ MEASURES = {
 }
 
 
-def estimate(measure: Measure, target: int, hours: Sequence[Slot], days: Sequence[Slot]) -> Estimate | None:
+def estimate(
+    measure: Measure, target: int, hours: Sequence[Totals], days: Sequence[Totals]
+) -> Estimate | None:
     """People come in groups and days differ, so the interval is at least what the days' own spread implies.
 
     With too few days to show a spread, the hours' is used.
     """
     for blocks in (days, hours):
-        terms = np.array([measure.terms(slot.sums(target), slot.watched / HOUR) for slot in blocks])
+        terms = np.array([measure.terms(totals.sums(target), totals.watched / HOUR) for totals in blocks])
         terms = terms[terms[:, 1] > 0] if len(terms) else terms
         if len(terms) >= FEWEST_BLOCKS:
             break

@@ -26,10 +26,10 @@ REACH = 9000
 
 
 class Timeline:
-    """Poses sorted by track and then time, laid end to end with tracks out of each other's reach."""
+    """Poses sorted by track and then time, on one clock. A gap of REACH between tracks keeps them apart."""
 
-    def __init__(self, track: np.ndarray, time: np.ndarray) -> None:
-        gaps = np.diff(np.round(time * 1000).astype(np.int64))
+    def __init__(self, track: np.ndarray, elapsed_ms: np.ndarray) -> None:
+        gaps = np.diff(elapsed_ms)
         gaps = np.where(np.diff(track) == 0, np.clip(gaps, 0, REACH), REACH)
         self.before = np.concatenate([[REACH], gaps])
         self.after = np.concatenate([gaps, [REACH]])
@@ -37,7 +37,7 @@ class Timeline:
         self.step = np.minimum(np.minimum(self.before, self.after), LONGEST_STEP)
 
     def milliseconds(self, member: np.ndarray, bridge: int) -> np.ndarray:
-        """Each member's share of the stretch it is in: half way to a fellow member, else half a step."""
+        """The time that each member stands for: half way to the member on each side, or else half a step."""
         linked = member[:-1] & member[1:] & (self.after[:-1] <= bridge)
         back = np.where(np.concatenate([[False], linked]), self.before, self.step)
         forth = np.where(np.concatenate([linked, [False]]), self.after, self.step)
@@ -57,7 +57,7 @@ class Timeline:
         votes = _sum_near(np.where(facing, 1, -1), clock, VOTE_REACH)
         steady = np.where(votes == 0, facing, votes > 0)
 
-        # Stretches of steady facing are moved out of each other's reach, and the rest is dropped.
+        # Keep only stretches of steady facing, a gap of REACH apart, so that each is judged alone.
         follows = np.concatenate([[False], steady[:-1] & (np.diff(clock) <= LOOK_BRIDGE)])[steady]
         sure, facing = sure[steady], facing[steady]
         clock = clock[steady] + REACH * np.cumsum(~follows)

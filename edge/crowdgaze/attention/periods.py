@@ -1,53 +1,72 @@
-"""The command-line flags that choose a period, and another to compare it with."""
+"""The period that a report covers, and the earlier one that it may be compared with."""
 
-import argparse
+import math
 import re
 import time
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
+from typing import NamedTuple
 
-from crowdgaze.attention.record import Period
 from crowdgaze.errors import CrowdgazeError
-from crowdgaze.times import TIME_FORMS, parse_time
+from crowdgaze.times import parse_time
 
 
-def add_period_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--since", metavar="T", help=f"leave out earlier poses: {TIME_FORMS}")
-    parser.add_argument("--until", metavar="T", help="leave out poses from this time on")
-    group = parser.add_mutually_exclusive_group()
-    group.add_argument("--split", metavar="T", help="compare the time after T with the time before it")
-    group.add_argument(
-        "--compare", nargs=2, metavar=("SINCE", "UNTIL"), help="compare the period with this earlier one"
-    )
-    group.add_argument(
-        "--week-on-week",
-        action="store_true",
-        help="compare the 7 days before --until (default: today) with the 7 before them",
-    )
+class Period(NamedTuple):
+    """Unix seconds, `since` included and `until` not. An open end is infinite."""
+
+    since: float = -math.inf
+    until: float = math.inf
+
+    @property
+    def is_open(self) -> bool:
+        return self == Period()
+
+    @property
+    def milliseconds(self) -> tuple[int | None, int | None]:
+        """With None for an open end, as a History takes it."""
+        since, until = (None if math.isinf(end) else round(end * 1000) for end in self)
+        return since, until
 
 
-def chosen_periods(args: argparse.Namespace, zone: tzinfo | None) -> tuple[Period, Period | None]:
-    """The period to report on, and its baseline if one was asked for."""
-    period = _period(args.since, args.until, zone, "--since must be before --until")
-    if args.since and not args.until and not re.match(r"\s*\d{4}-?\d\d", args.since):
-        # "7d" and "today" run up to now, so that a camera which has died shows as missing.
-        period = Period(period.since, max(time.time(), period.since + 1))
-    if args.week_on_week:
-        if args.since:
-            raise CrowdgazeError("--week-on-week sets its own start: leave out --since")
-        return week_on_week(period.until if args.until else None, zone)
-    if args.split:
-        split = parse_time(args.split, zone) / 1000
-        if not period.since < split < period.until:
-            raise CrowdgazeError("--split must lie between --since and --until")
-        return Period(split, period.until), Period(period.since, split)
-    if args.compare:
-        baseline = _period(args.compare[0], args.compare[1], zone, "--compare takes the earlier time first")
-        if args.since is None and period.until > baseline.until:
-            period = Period(baseline.until, period.until)
-        if baseline.until > period.since:
-            raise CrowdgazeError("--compare must end before the period of --since and --until begins")
-        return period, baseline
-    return period, None
+ALL_TIME = Period()
+
+
+@dataclass(frozen=True)
+class PeriodChoice:
+    """The user's words. They become times only with a zone, and each site has its own."""
+
+    since: str | None = None
+    until: str | None = None
+    split: str | None = None
+    compare: Sequence[str] | None = None  # the baseline's since and until
+    week_on_week: bool = False
+
+    def periods(self, zone: tzinfo | None) -> tuple[Period, Period | None]:
+        """The period to report on, and its baseline if one was asked for."""
+        period = _period(self.since, self.until, zone, "--since must be before --until")
+        if self.since and not self.until and not re.match(r"\s*\d{4}-?\d\d", self.since):
+            # "7d" and "today" run up to now, so that a camera which has died shows as missing.
+            period = Period(period.since, max(time.time(), period.since + 1))
+        if self.week_on_week:
+            if self.since:
+                raise CrowdgazeError("--week-on-week sets its own start: leave out --since")
+            return week_on_week(period.until if self.until else None, zone)
+        if self.split:
+            split = parse_time(self.split, zone) / 1000
+            if not period.since < split < period.until:
+                raise CrowdgazeError("--split must lie between --since and --until")
+            return Period(split, period.until), Period(period.since, split)
+        if self.compare:
+            baseline = _period(
+                self.compare[0], self.compare[1], zone, "--compare takes the earlier time first"
+            )
+            if self.since is None and period.until > baseline.until:
+                period = Period(baseline.until, period.until)
+            if baseline.until > period.since:
+                raise CrowdgazeError("--compare must end before the period of --since and --until begins")
+            return period, baseline
+        return period, None
 
 
 def week_on_week(until: float | None, zone: tzinfo | None) -> tuple[Period, Period]:

@@ -1,18 +1,16 @@
-"""Builds the attention report of one site from any record of poses."""
+"""Builds the attention report of one site from its history of poses."""
 
-import math
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from crowdgaze.attention import trust
-from crowdgaze.attention.aim import Survey, survey_scene
+from crowdgaze.attention.aim import Survey, runs_in, survey_scene
 from crowdgaze.attention.compare import MEASURES, Difference, difference, estimate
+from crowdgaze.attention.occupancy import Occupancy
 from crowdgaze.attention.passages import find_passages
-from crowdgaze.attention.record import ALL_TIME, Period, Record
-from crowdgaze.attention.scene import Scene
-from crowdgaze.attention.site import Site
-from crowdgaze.attention.slots import HOUR, Slot, Tally
-from crowdgaze.attention.wording import duration
+from crowdgaze.attention.periods import ALL_TIME, Period
+from crowdgaze.attention.totals import Tally, Totals
+from crowdgaze.config.site import Site
+from crowdgaze.poses import History
 
 # As a target's index: everyone in the picture.
 WHOLE_FRAME = -1
@@ -24,11 +22,11 @@ class Report:
     site: Site
     period: Period
     survey: Survey
-    total: Slot
-    days: list[Slot]
-    hours: list[Slot]
-    undated: Slot
-    scene: Scene
+    total: Totals
+    days: list[Totals]
+    hours: list[Totals]
+    undated: Totals
+    occupancy: Occupancy
     baseline: "Report | None" = None
 
     def subjects(self) -> list[tuple[int, str]]:
@@ -37,25 +35,11 @@ class Report:
             (WHOLE_FRAME, WHOLE_FRAME_NAME)
         ]
 
-    def slots(self, by: str) -> list[Slot]:
+    def totals_by(self, by: str) -> list[Totals]:
         return {"total": [self.total], "day": self.days, "hour": self.hours}[by]
-
-    def label(self, slot: Slot, unit: str) -> str:
-        start = self.local(slot.start)
-        if slot.end - slot.start > 25 * HOUR:
-            return f"{start:%Y-%m-%d} to {self.local(slot.end - 1):%Y-%m-%d}"
-        return f"{start:%a %Y-%m-%d}" if unit == "day" else f"{start:%a %Y-%m-%d %H:%M}"
 
     def local(self, moment: float) -> datetime:
         return datetime.fromtimestamp(moment, self.site.timezone).astimezone(self.site.timezone)
-
-    @property
-    def span(self) -> str:
-        if not self.hours:
-            return "no dated poses"
-        start, end = self.local(self.total.start), self.local(self.total.end)
-        end_day = "" if start.date() == end.date() else f"{end:%a} {end.day} {end:%b %Y} "
-        return f"{start:%a} {start.day} {start:%b %Y %H:%M} to {end_day}{end:%H:%M %Z}"
 
     def comparison(self, target: int) -> dict[str, Difference]:
         if self.baseline is None:
@@ -67,66 +51,29 @@ class Report:
             if target != WHOLE_FRAME or key == "passers_per_hour"
         }
 
-    def notes(self) -> list[str]:
-        """What a reader must know about the record as a whole."""
-        notes = []
-        if self.total.missing:
-            notes.append(
-                "No figures for this period: the camera was not watching, or its poses have expired."
-            )
-        else:
-            for status, cause in (
-                ("missing", "the camera was not watching"),
-                ("expired", "their poses have expired"),
-            ):
-                if seconds := sum(hour.end - hour.start for hour in self.hours if hour.status == status):
-                    notes.append(f"Hours missing because {cause}: {math.ceil(seconds / HOUR):,}.")
-        if self.undated.watched:
-            where = "in the totals, but in no hour or day" if self.period.is_open else "left out"
-            notes.append(
-                f"The device's clock was not set for {duration(self.undated.watched)}. That time is {where}."
-            )
-        if self.baseline:
-            notes += [f"In the earlier period: {note[0].lower()}{note[1:]}" for note in self.baseline.notes()]
-        return notes
-
-    def warnings(self, target: int) -> list[str]:
-        """Why a target's looks may be wrong."""
-        warnings = []
-        for flag, (fault, advice) in trust.FLAG_ADVICE.items():
-            hours = sum(flag in hour.flags(target) for hour in self.hours)
-            if flag in self.total.flags(target):
-                warnings.append(f"{fault.capitalize()}. {advice}")
-            elif hours:
-                warnings.append(f"In {hours:,} hour{'s' * (hours > 1)}, {fault}.")
-            elif self.baseline and flag in self.baseline.total.flags(target):
-                warnings.append(f"In the earlier period, {fault}.")
-        return warnings
-
 
 def build_report(
-    record: Record, site: Site, period: Period = ALL_TIME, baseline: Period | None = None
+    history: History, site: Site, period: Period = ALL_TIME, baseline: Period | None = None
 ) -> Report:
     """With a `baseline`, the report also compares `period` against it."""
     # One survey serves both periods, so that a difference between them never comes from the geometry.
     whole = (
         Period(min(period.since, baseline.since), max(period.until, baseline.until)) if baseline else period
     )
-    survey = survey_scene(record, site, whole)
-    report = _build(record, site, period, survey)
-    return replace(report, baseline=_build(record, site, baseline, survey)) if baseline else report
+    survey = survey_scene(history, site, whole)
+    report = _build(history, site, period, survey)
+    return replace(report, baseline=_build(history, site, baseline, survey)) if baseline else report
 
 
-def _build(record: Record, site: Site, period: Period, survey: Survey) -> Report:
-    tally, scene = Tally(len(site.targets), period, site.timezone), Scene()
-    for run in record(period):
-        for watch in run.watches:
-            tally.add_watch(watch)
-        for target, passages in find_passages(run, period, site, survey, scene):
-            scene.aspect = run.width / run.height
+def _build(history: History, site: Site, period: Period, survey: Survey) -> Report:
+    tally, occupancy = Tally(len(site.targets), period, site.timezone), Occupancy()
+    for run in runs_in(history, period):
+        for span in history.spans(*period.milliseconds, run=run.id):
+            tally.add_span(span)
+        for target, passages in find_passages(history, run, period, site, survey, occupancy):
             tally.add_passages(target, passages)
     hours = tally.hours()
     days = tally.days(hours)
     start, end = (hours[0].start, hours[-1].end) if hours else (0, 0)
     total = tally.combine([*days, tally.undated] if period.is_open else days, start, end)
-    return Report(site, period, survey, total, days, hours, tally.undated, scene)
+    return Report(site, period, survey, total, days, hours, tally.undated, occupancy)

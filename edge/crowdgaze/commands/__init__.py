@@ -1,1 +1,21 @@
-"""One module for each `crowdgaze` subcommand."""
+"""One module for each `crowdgaze` subcommand, and the flags that several share."""
+
+import argparse
+from pathlib import Path
+
+from crowdgaze.config import SYSTEM_CONFIG
+
+
+def add_config_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--config",
+        type=Path,
+        metavar="FILE",
+        help=f"the YAML config (default: $CROWDGAZE_CONFIG, else {SYSTEM_CONFIG} if it exists)",
+    )
+
+
+def add_model_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--model", type=Path, metavar="DIR", help="a direction model (default: the shipped one)"
+    )

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from crowdgaze.angles import UNSURE, UNSURE_BELOW
+from crowdgaze.commands import add_model_argument
 from crowdgaze.crops import resize_crop
 from crowdgaze.direction.decoding import BACKGROUND, OUTPUTS, likeliest_outputs
 from crowdgaze.direction.model import DirectionModel
@@ -22,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "paths", nargs="+", type=Path, metavar="PATH", help="head crops, or folders to search for them"
     )
-    parser.add_argument("--model", type=Path, metavar="DIR", help="a model folder (default: the shipped one)")
+    add_model_argument(parser)
 
 
 def run(args: argparse.Namespace) -> int:

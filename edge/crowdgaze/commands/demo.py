@@ -7,19 +7,18 @@ from contextlib import closing
 from pathlib import Path
 
 from crowdgaze.annotate import AnnotatedVideo
-from crowdgaze.attention.formats import write_reports
-from crowdgaze.attention.logged import write_page
-from crowdgaze.attention.site import read_site
+from crowdgaze.attention.report import build_report
 from crowdgaze.config import load_config
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.log import files
 from crowdgaze.log.database import sidecar
 from crowdgaze.log.reader import LogReader
 from crowdgaze.log.writer import LogWriter
+from crowdgaze.reports.output import open_output, write_reports
 from crowdgaze.service.analysis import load_method
 from crowdgaze.service.batch import Batch, Start
-from crowdgaze.service.supervision import StopRequest
 from crowdgaze.sources.recordings import VideoFile
+from crowdgaze.system.supervision import StopRequest
 from crowdgaze.times import now_ms
 
 ASSETS = Path(__file__).parent.parent / "assets"
@@ -51,7 +50,10 @@ def run(args: argparse.Namespace) -> int:
         if not Batch(config, method, writer, video, stop).run([clip], start):
             return 1
     sidecar(log, "lock").unlink()
-    write_reports([write_page(log, page, read_site(config.root, name="Demo"))], "table", sys.stdout)
+    with LogReader(log) as reader, open_output(page) as out:
+        report = build_report(reader, config.at("Demo"))
+        write_reports([report], "html", out)
+    write_reports([report], "table", sys.stdout)
     print(f"\nVideo:  {video_path}\nPoses:  crowdgaze log {shlex.quote(str(log))}\nReport: {page}")
     return 0
 

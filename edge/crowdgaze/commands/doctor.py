@@ -4,12 +4,14 @@ import argparse
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 
-from crowdgaze.config import SYSTEM_CONFIG, Config, add_config_argument, load_config
+from msgspec.structs import replace
+
+from crowdgaze.commands import add_config_argument
+from crowdgaze.config import SYSTEM_CONFIG, load_config
 from crowdgaze.direction.model import DirectionModel
-from crowdgaze.doctor import Finding, fault, machine, ok, service, sight
+from crowdgaze.doctor import Finding, camera, fault, machine, ok, service
 from crowdgaze.errors import CrowdgazeError
 
 CHECKS = (
@@ -49,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _examine(args: argparse.Namespace) -> Iterator[tuple[str, Iterable[Finding]]]:
     try:
-        config = _configure(args)
+        config = load_config(args.config).overridden(sources=args.source and [args.source], model=args.model)
     except CrowdgazeError as error:
         yield "config", [fault(str(error), "correct it and run this again: the other checks depend on it")]
         return
@@ -70,18 +72,11 @@ def _examine(args: argparse.Namespace) -> Iterator[tuple[str, Iterable[Finding]]
 
     for topic, check in CHECKS:
         yield topic, check(config)
-    look = sight.look_through_camera(config, args.seconds, service=not args.source)
-    yield "camera", sight.check_camera(config, look)
-    if not look.problem:
-        yield "head size", sight.check_head_sizes(config, look, service=not args.source)
-    yield "speed", sight.check_speed(model, look)
-
-
-def _configure(args: argparse.Namespace) -> Config:
-    config = load_config(args.config)
-    return replace(
-        config, sources=(args.source,) if args.source else config.sources, model=args.model or config.model
-    )
+    sample = camera.sample_camera(config, args.seconds, service=not args.source)
+    yield "camera", camera.check_camera(config, sample)
+    if not sample.problem:
+        yield "head size", camera.check_head_sizes(config, sample, service=not args.source)
+    yield "speed", camera.check_speed(model, sample)
 
 
 def _guarded(findings: Iterable[Finding]) -> Iterator[Finding]:

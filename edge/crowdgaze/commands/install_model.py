@@ -8,12 +8,12 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from crowdgaze.config import SYSTEM_CONFIG, SYSTEM_MODEL, load_config
+from crowdgaze.config import SYSTEM_CONFIG, SYSTEM_MODEL, load_config, read_config
 from crowdgaze.direction.bundle import Bundle
 from crowdgaze.direction.model import DirectionModel
 from crowdgaze.errors import CrowdgazeError
-from crowdgaze.installed import unit
-from crowdgaze.installed.model_slot import ModelSlot
+from crowdgaze.service import unit
+from crowdgaze.service.model_slot import ModelSlot
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,8 @@ def run(args: argparse.Namespace) -> int:
     if os.geteuid() != 0:
         raise CrowdgazeError("the model is good, but changing the service's needs root: run this with sudo")
     config = load_config(SYSTEM_CONFIG)
-    if config.root.path("model") not in (None, SYSTEM_MODEL) or (args.shipped and "model" in config.root):
+    named = read_config(SYSTEM_CONFIG).model
+    if named and (named != SYSTEM_MODEL or args.shipped):
         raise CrowdgazeError(f"{SYSTEM_CONFIG} names a model of its own: remove its `model` line first")
 
     for number in (signal.SIGTERM, signal.SIGHUP):  # a dropped SSH connection must put the old model back

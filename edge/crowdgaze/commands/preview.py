@@ -7,14 +7,14 @@ import socket
 import sys
 import time
 from contextlib import closing, suppress
-from dataclasses import replace
 from pathlib import Path
 
-from crowdgaze.config import Config, add_config_argument, load_config, parse_config
+from crowdgaze.commands import add_config_argument
+from crowdgaze.config import Config, load_config
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.preview.server import PreviewServer
 from crowdgaze.preview.viewfinder import Viewfinder
-from crowdgaze.service.supervision import StopRequest
+from crowdgaze.system.supervision import StopRequest
 
 NEW_CONFIG = Path("crowdgaze.yaml")
 IDLE_MINUTES = 30
@@ -35,10 +35,7 @@ def run(args: argparse.Namespace) -> int:
     if not 0 <= args.port < 2**16:
         raise CrowdgazeError("--port must be from 0 to 65535")
     config, file = _config(args.config)
-    if args.source:
-        config = replace(config, sources=(args.source,))
-    if args.log:
-        config = replace(config, log=replace(config.log, path=args.log))
+    config = config.overridden(sources=args.source and [args.source], log=args.log)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     viewfinder = Viewfinder(config)
     with (
@@ -72,7 +69,7 @@ def _config(named: Path | None) -> tuple[Config, Path]:
     file = named or NEW_CONFIG
     if not file.parent.is_dir():
         raise CrowdgazeError(f"cannot keep a config in {file.parent}: there is no such folder")
-    return (load_config(file) if file.exists() else parse_config(b"", file)), file
+    return (load_config(file) if file.exists() else Config(path=file)), file
 
 
 def _tell(message: str) -> None:

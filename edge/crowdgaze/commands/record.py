@@ -14,11 +14,12 @@ from pathlib import Path
 from tqdm import tqdm
 
 from crowdgaze.annotate import AnnotatedVideo
-from crowdgaze.config import add_config_argument, load_config
+from crowdgaze.commands import add_config_argument
+from crowdgaze.config import load_config
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.heads import Frame, Heads
-from crowdgaze.service.supervision import StopRequest
 from crowdgaze.service.view import live_view
+from crowdgaze.system.supervision import StopRequest
 
 MAX_MINUTES = 600
 SPARE_BYTES = 200 * 2**20  # left free for the log and the system
@@ -39,9 +40,9 @@ def run(args: argparse.Namespace) -> int:
         raise CrowdgazeError(f"--minutes must be above 0 and at most {MAX_MINUTES}, not {args.minutes:g}")
     if os.path.lexists(args.output):
         raise CrowdgazeError(f"{args.output} exists already: delete it, or choose another name")
-    config = load_config(args.config, system=not args.source)
-    if args.source:
-        config = replace(config, sources=(args.source,))
+    config = load_config(args.config, system=not args.source).overridden(
+        sources=args.source and [args.source]
+    )
     os.umask(0o077)
     video = AnnotatedVideo(args.output)
     try:

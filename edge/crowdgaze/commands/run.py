@@ -4,20 +4,21 @@ import argparse
 import logging
 import shlex
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from pathlib import Path
 
+from crowdgaze.addresses import PI_CAMERA
 from crowdgaze.annotate import AnnotatedVideo
-from crowdgaze.config import Config, add_config_argument, load_config
+from crowdgaze.commands import add_config_argument, add_model_argument
+from crowdgaze.config import Config, load_config
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.log.database import DamagedLogError
 from crowdgaze.log.writer import LogWriter
 from crowdgaze.service.analysis import PRESETS, Method, load_method
 from crowdgaze.service.batch import Batch, Start
-from crowdgaze.service.supervision import StopRequest, Systemd
-from crowdgaze.sources import PI_CAMERA, Source, make_source
+from crowdgaze.sources import Source, make_source
 from crowdgaze.sources.cameras import Loop, UsbCamera
 from crowdgaze.sources.recordings import Recording
+from crowdgaze.system.supervision import StopRequest, Systemd
 from crowdgaze.times import parse_time
 
 logger = logging.getLogger(__name__)
@@ -38,9 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--start", metavar="T", help="when the first file begins (default: modified, less its length)"
     )
-    parser.add_argument(
-        "--model", type=Path, metavar="DIR", help="a direction model (default: the shipped one)"
-    )
+    add_model_argument(parser)
     parser.add_argument("--log", type=Path, metavar="FILE", help="the pose log to add to (default: poses.db)")
     parser.add_argument(
         "--every-frame", action="store_true", help="log each frame, not five a second at most"
@@ -93,20 +92,14 @@ def run(args: argparse.Namespace) -> int:
 def _configure(args: argparse.Namespace) -> Config:
     # On a Pi, trying a file must not put its poses in the service's log, or upload them.
     config = load_config(args.config, system=not args.source)
-    if args.fps is not None and not 0.001 <= args.fps <= 1000:
-        raise CrowdgazeError(f"--fps must be from 0.001 to 1000, not {args.fps:g}")
-    return replace(
-        config,
-        sources=tuple(args.source or config.sources or [PI_CAMERA]),
-        fps=args.fps or config.fps,
-        model=args.model or config.model,
-        log=replace(config.log, path=args.log or config.log.path),
-    )
+    sources = args.source or config.sources or [PI_CAMERA]
+    return config.overridden(sources=sources, fps=args.fps, model=args.model, log=args.log)
 
 
 def _watch(
     config: Config, method: Method, source: Source, stop: StopRequest, video: AnnotatedVideo | None
 ) -> int:
+    # Imported here, to spare a run over files the memory.
     from crowdgaze.service.feed import Feed
     from crowdgaze.service.live import Service
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from crowdgaze.config import add_config_argument, load_config
+from crowdgaze.commands import add_config_argument
+from crowdgaze.config import load_config
 from crowdgaze.service.status import read_status
 from crowdgaze.upload.state import upload_status
 
@@ -22,9 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    config = load_config(args.config)
-    path = args.log or config.log.path
-    status = read_status(path, config.log.disk_share, config.timezone)
+    config = load_config(args.config).overridden(log=args.log)
+    path = config.log.path
+    status = read_status(config)
     status["upload"] = upload_status(path) if config.upload.url and status["poses"] is not None else None
     if args.format == "json":
         print(json.dumps(status, indent=1))

@@ -8,12 +8,14 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from crowdgaze.config import add_config_argument, load_config
+from crowdgaze.commands import add_config_argument
+from crowdgaze.config import load_config
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.log.reader import LogReader
+from crowdgaze.service.status import read_status
+from crowdgaze.system.identity import hardware_id
 from crowdgaze.upload.delivery import back_off
 from crowdgaze.upload.endpoint import Unavailable
-from crowdgaze.upload.identity import device_id
 from crowdgaze.upload.state import Cursor, UploadState, upload_status
 from crowdgaze.upload.uploader import Uploader
 
@@ -31,18 +33,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    config = load_config(args.config)
+    config = load_config(args.config).overridden(log=args.log)
     if args.device_id:
-        print(device_id(config.upload))
+        print(config.upload.device or hardware_id())
         return 0
     if not config.upload.url:
         raise CrowdgazeError(
             f"uploads are off: set upload.url in {config.path or 'a config (--config FILE)'}"
         )
-    log_path = args.log or config.log.path
+    log_path = config.log.path
     _prepare(log_path, args.again)
 
-    uploader = Uploader(config, log_path)
+    uploader = Uploader(config, read_status)
     waiting = upload_status(log_path)["waiting"]
     with tqdm(total=waiting, unit=" poses", disable=None, leave=False) as progress:
         try:

@@ -10,6 +10,7 @@ from crowdgaze.errors import CrowdgazeError
 
 FORMAT_VERSION = 1
 SHIPPED_MODEL = Path(__file__).parent.parent / "assets" / "model"
+PAPER_MODEL = SHIPPED_MODEL.with_name("paper-model")
 
 MANIFEST = "model.json"
 SVM = "pose.onnx"

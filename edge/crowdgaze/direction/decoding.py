@@ -7,6 +7,7 @@ from crowdgaze.angles import CLASS_ANGLES, CLASS_NAMES, turn
 BACKGROUND = "background"
 # The columns of a model's probabilities.
 OUTPUTS = (*CLASS_NAMES, BACKGROUND)
+BACKGROUND_CLASS = OUTPUTS.index(BACKGROUND)
 
 _CANDIDATES = np.arange(0, 360, 0.5)
 _APART = np.abs(turn(_CANDIDATES[None, :], np.array(CLASS_ANGLES)[:, None]))
@@ -27,4 +28,4 @@ def likeliest_outputs(probabilities: np.ndarray, angles: np.ndarray, classes: np
     """The index in OUTPUTS to report for each row, out of the `classes` that a model was taught."""
     directions = classes[classes < len(CLASS_ANGLES)]
     nearest = np.abs(turn(angles[:, None], np.take(CLASS_ANGLES, directions))).argmin(axis=1)
-    return np.where(probabilities[:, -1] > 0.5, OUTPUTS.index(BACKGROUND), directions[nearest])
+    return np.where(probabilities[:, -1] > 0.5, BACKGROUND_CLASS, directions[nearest])

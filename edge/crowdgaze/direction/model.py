@@ -11,7 +11,7 @@ from crowdgaze.direction import bundle
 from crowdgaze.direction.decoding import OUTPUTS, best_angles
 from crowdgaze.direction.descriptor import KlDescriptor, join
 from crowdgaze.inference import Network
-from crowdgaze.memory import release_freed_memory
+from crowdgaze.system.resources import release_freed_memory
 
 
 class DirectionModel:

@@ -7,7 +7,7 @@ from pathlib import Path
 from crowdgaze.config import SYSTEM_CONFIG, Config
 from crowdgaze.doctor import Finding, fault, note, ok
 from crowdgaze.doctor.service import nearest_existing
-from crowdgaze.service import clock, device
+from crowdgaze.system import clock, health
 from crowdgaze.times import format_time, now_ms
 
 LEAST_FREE_MIB, LOW_FREE_MIB = 100, 1000
@@ -39,7 +39,7 @@ def check_clock(config: Config) -> Iterator[Finding]:
 
 
 def check_power(config: Config) -> Iterator[Finding]:
-    celsius, flags = device.temperature_c(), device.throttling() or []
+    celsius, flags = health.temperature_c(), health.throttling() or []
     low_voltage = [flag for flag in flags if flag.startswith("under-voltage")]
     if low_voltage:
         yield fault(
@@ -57,7 +57,7 @@ def check_safety_nets(config: Config) -> Iterator[Finding]:
     if config.path != SYSTEM_CONFIG:
         return
     fix = "in the clone, run `sudo systemd/install.sh --boot-files`, then reboot"
-    if "memory" not in (device.read_text(CONTROLLERS) or "memory").split():
+    if "memory" not in (health.read_text(CONTROLLERS) or "memory").split():
         yield note("the kernel's memory controller is off, so the service's memory is not capped", fix)
-    if device.read_text(WATCHDOG_STATE) == "inactive":
+    if health.read_text(WATCHDOG_STATE) == "inactive":
         yield note("the hardware watchdog is off, so a hung kernel would stay hung", "sudo reboot")

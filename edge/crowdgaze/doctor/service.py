@@ -9,8 +9,9 @@ from pathlib import Path
 from crowdgaze.config import SYSTEM_CONFIG, Config
 from crowdgaze.doctor import Finding, fault, note, ok
 from crowdgaze.errors import CrowdgazeError
-from crowdgaze.installed.unit import JOURNAL_HINT, unit_state
 from crowdgaze.service.status import read_status
+from crowdgaze.service.unit import JOURNAL_HINT, unit_state
+from crowdgaze.upload.state import upload_status
 
 MANY_RESTARTS = 3
 
@@ -63,7 +64,7 @@ def check_log(config: Config) -> Iterator[Finding]:
     if not os.access(path, os.R_OK):
         return
     try:
-        status = read_status(path, config.log.disk_share, config.timezone)
+        status = read_status(config)
     except CrowdgazeError as error:
         yield fault(str(error), "if it is damaged, `crowdgaze run` sets it aside and starts another")
         return
@@ -77,8 +78,6 @@ def check_log(config: Config) -> Iterator[Finding]:
 def check_upload(config: Config) -> Iterator[Finding]:
     if not config.upload.url or not os.access(config.log.path, os.R_OK):
         return
-    from crowdgaze.upload.state import upload_status
-
     status = upload_status(config.log.path)
     if status["problem"]:
         yield fault(status["problem"], "check the network, upload.url and the token; poses wait in the log")

@@ -43,6 +43,10 @@ class DamagedLogError(LogError):
     pass
 
 
+class SwappedLogError(LogError):
+    """The file was deleted or replaced while it was being written."""
+
+
 def sidecar(path: Path, suffix: str) -> Path:
     real = path.resolve()
     return real.with_name(f"{real.name}-{suffix}")
@@ -87,7 +91,7 @@ def connect(path: Path, mode: str) -> sqlite3.Connection:
 
 
 def _open(path: Path, uri: str) -> sqlite3.Connection:
-    connection = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=3)
+    connection = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=3, check_same_thread=False)
     try:
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA cache_size = -256")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.log.database import APPLICATION_ID, FORMAT_VERSION, SCHEMA, explained, sidecar
+from crowdgaze.system.resources import sync_folder
 
 SQLITE_SIDECARS = ("wal", "shm", "journal")
 FILE_MODE = 0o640
@@ -49,11 +50,7 @@ def create(path: Path) -> None:
         draft.replace(path.resolve())
     finally:
         draft.unlink(missing_ok=True)
-    folder = os.open(draft.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    sync_folder(draft.parent)
 
 
 def remove_sqlite_sidecars(path: Path) -> None:

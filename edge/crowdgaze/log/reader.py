@@ -7,22 +7,22 @@ from typing import Any, Self
 import numpy as np
 
 from crowdgaze.log.database import DamagedLogError, connect, explained
-from crowdgaze.log.records import Poses, Run, RunState, Span
+from crowdgaze.poses import Poses, Run, RunState, Span
 
 FOREVER = 2**62
 PAGE_ROWS = 500
 
 RUN_COLUMNS = "id, source, live, width, height, model, every_frame, state, revision"
 SPAN_QUERY = """SELECT span.id, run.id, start_ms, elapsed_ms, length_ms, frames, first_seq, poses, synced,
-    expired, span.revision, retimed, first_frame FROM span CROSS JOIN run ON run.number = span.run
-    WHERE state != 'replaced'"""
+    expired, span.revision, retimed, first_frame, last_track
+    FROM span CROSS JOIN run ON run.number = span.run WHERE state != 'replaced'"""
 POSE_COLUMNS = ("seq", "ms", "frame", "track", "x", "y", "size", "gaze")
 # Parsing a column's text in numpy is twice as fast as making a Python object of every value.
 POSE_TEXTS = ", ".join(f"group_concat({name})" for name in POSE_COLUMNS)
 
 
 class LogReader:
-    """For one thread. With `writable` it may make short transactions, even while the service runs."""
+    """For one thread at a time. With `writable` it may make short transactions beside the service."""
 
     def __init__(self, path: Path, *, writable: bool = False) -> None:
         self.path = path
@@ -62,8 +62,7 @@ class LogReader:
         from_id: int = 0,
     ) -> Iterator[Span]:
         """Those that touch the period, in the order logged, expired ones included."""
-        rows = self._span_rows(since_ms, until_ms, run, from_id, "1")
-        return (self._span(row) for row in rows)
+        return self._spans(since_ms, until_ms, run, from_id, "1")
 
     def last_span(self) -> Span | None:
         rows = self.query(f"{SPAN_QUERY} ORDER BY span.id DESC LIMIT 1")
@@ -90,9 +89,9 @@ class LogReader:
         batch: int = 20_000,
     ) -> Iterator[Poses]:
         """Poses with since <= time < until, in the order logged, in batches that are never empty."""
-        held = self._span_rows(since_ms, until_ms, run, self.span_holding(after_seq), "poses AND NOT expired")
-        for rows in self._span_groups(held, batch):
-            for poses in self._read_group(self.run(rows[0][1]), rows, after_seq, batch):
+        held = self._spans(since_ms, until_ms, run, self.span_holding(after_seq), "poses AND NOT expired")
+        for spans in self._span_groups(held, batch):
+            for poses in self._read_group(self.run(spans[0].run), spans, after_seq, batch):
                 if since_ms is not None:
                     poses = poses[poses.time_ms >= since_ms]
                 if until_ms is not None:
@@ -115,9 +114,9 @@ class LogReader:
                 high = middle - 1
         return low
 
-    def _span_rows(
+    def _spans(
         self, since_ms: int | None, until_ms: int | None, run: str | None, first: int, test: str
-    ) -> Iterator[Any]:
+    ) -> Iterator[Span]:
         last = FOREVER
         if run is not None:
             number = self.query("SELECT coalesce(max(number), 0) FROM run WHERE id = ?", run)[0][0]
@@ -128,35 +127,32 @@ class LogReader:
         period = (-FOREVER if since_ms is None else since_ms, FOREVER if until_ms is None else until_ms)
         while True:
             rows = self.query(sql, first, last, *period)
-            yield from rows
+            yield from map(self._span, rows)
             # After a short page, the newest span may have grown: going on would skip its new poses.
             if len(rows) < PAGE_ROWS:
                 return
             first = rows[-1][0] + 1
 
-    def _span_groups(self, rows: Iterator[Any], batch: int) -> Iterator[list[Any]]:
+    def _span_groups(self, spans: Iterator[Span], batch: int) -> Iterator[list[Span]]:
         """Neighbouring spans of one run, so that a quiet site's poses also come in large batches."""
-        group: list[Any] = []
-        end_seq = 0
-        for row in rows:
-            span = self._span(row)
+        group: list[Span] = []
+        for span in spans:
             if group and (
-                span.run != group[0][1]
-                or span.first_seq != end_seq
-                or end_seq + span.poses - group[0][6] > batch
+                span.run != group[0].run
+                or span.first_seq != group[-1].first_seq + group[-1].poses
+                or span.first_seq + span.poses - group[0].first_seq > batch
             ):
                 yield group
                 group = []
-            group.append(row)
-            end_seq = span.first_seq + span.poses
+            group.append(span)
         if group:
             yield group
 
-    def _read_group(self, run: Run, spans: list[Any], after_seq: int, batch: int) -> Iterator[Poses]:
-        start_ms, elapsed_ms, _, _, first_seq, counts, synced, *_, first_frame = np.array(
-            [row[2:] for row in spans], np.int64
+    def _read_group(self, run: Run, spans: list[Span], after_seq: int, batch: int) -> Iterator[Poses]:
+        start_ms, elapsed_ms, first_seq, synced, first_frame = np.array(
+            [(s.start_ms, s.elapsed_ms, s.first_seq, s.synced, s.first_frame) for s in spans], np.int64
         ).T
-        end = int(first_seq[-1] + counts[-1])
+        end = spans[-1].first_seq + spans[-1].poses
         for first in range(max(int(first_seq[0]), after_seq + 1), end, batch):
             rows = self._read_columns(first, min(first + batch, end))
             span = np.searchsorted(first_seq, rows["seq"], side="right") - 1
@@ -193,5 +189,5 @@ class LogReader:
 
     @staticmethod
     def _span(row: Any) -> Span:
-        values: list[Any] = [*row[:8], bool(row[8]), bool(row[9]), *row[10:12]]
+        values: list[Any] = [*row[:8], bool(row[8]), bool(row[9]), *row[10:]]
         return Span(*values)

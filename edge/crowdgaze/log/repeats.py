@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from crowdgaze.log.database import next_revision, transaction
 from crowdgaze.log.reader import LogReader
-from crowdgaze.log.records import RunState
+from crowdgaze.poses import RunState
 
 
 def finished_run(log: LogReader, fingerprint: str) -> int | None:

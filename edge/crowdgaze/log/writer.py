@@ -4,24 +4,22 @@ import logging
 import os
 import sqlite3
 from contextlib import suppress
-from dataclasses import astuple, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
-
-import numpy as np
 
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.heads import Heads, Sighting
 from crowdgaze.log import files
 from crowdgaze.log.database import DamagedLogError, LogError, next_revision, transaction
+from crowdgaze.log.pending import Changes, OpenRun, pose_rows
 from crowdgaze.log.reader import LogReader
-from crowdgaze.log.records import Run, RunState
-from crowdgaze.log.rows import OpenRun, OpenSpan, pose_rows
+from crowdgaze.poses import Run, RunState, Span
 
-COMMIT_SECONDS = 0.8  # with the pipeline's 0.6 s of hindsight, a crash loses under 2 s
+COMMIT_SECONDS = 0.8  # with the pipeline's delay of 0.6 s, a crash loses under 2 s
 SPAN_MS = 300_000
 SPAN_POSES = 10_000
-MAX_WAITING = 20_000  # poses and spans kept in memory while the disk refuses them
+MAX_WAITING = 20_000  # poses and spans kept in memory while the disk refuses them or is slow
 CHECKED_BYTES = 16 * 2**20  # a larger log would delay the start; the service scrubs it as it runs
 
 logger = logging.getLogger(__name__)
@@ -80,14 +78,16 @@ class LogWriter:
         self.last_span, self._last_seq, self._last_track = ids
         self._last_run = query("SELECT coalesce(max(number), 0) FROM run")[0][0]
         self._run: OpenRun | None = None
-        self._span: OpenSpan | None = None
-        self._changed_runs: dict[int, OpenRun] = {}
-        self._changed_spans: dict[int, OpenSpan] = {}
-        self._rows: list[np.ndarray] = []
-        self.waiting = 0  # poses not yet committed
+        self._span: Span | None = None
+        self._changes, self._sealed = Changes(), Changes()
+        self._stored_seq = self._sealed_seq = self._last_seq
         self.written = self.tracks = 0
         self.lost_frames = 0  # those that came while too much was waiting for the disk
-        self._refused = False
+
+    @property
+    def waiting(self) -> int:
+        """Poses not yet committed."""
+        return self._last_seq - self._stored_seq
 
     def was_swapped(self) -> bool:
         """Whether the file has been deleted or replaced since it was opened."""
@@ -118,14 +118,14 @@ class LogWriter:
         self._run = OpenRun(
             self._last_run, run, fingerprint, boot, uptime_ms, self._last_track, start_ms, synced
         )
-        self._changed_runs[self._last_run] = self._run
+        self._changes.runs[self._last_run] = self._run
         return run
 
     def add(self, sighting: Sighting) -> Heads:
         """Takes one frame, with or without heads, and returns those heads under the log's track numbers."""
         run = self._run
         assert run is not None
-        if self.waiting + len(self._changed_spans) > MAX_WAITING and self._refused:
+        if self._sealed and self.waiting + len(self._sealed.spans) + len(self._changes.spans) > MAX_WAITING:
             self.pause()
             self.lost_frames += 1
             return replace(sighting.heads, track=sighting.heads.track + run.track_base)
@@ -139,12 +139,11 @@ class LogWriter:
         heads = replace(heads, track=heads.track + run.track_base)
         due = run.due(heads, elapsed_ms)
         if len(due):
-            self._rows.append(
+            self._changes.poses.append(
                 pose_rows(due, self._last_seq + 1, span.length_ms, sighting.index - span.first_frame)
             )
             span.poses += len(due)
             self._last_seq += len(due)
-            self.waiting += len(due)
             span.last_track = max(self._last_track, int(due.track.max()))
             self.tracks += span.last_track - self._last_track
             self._last_track = span.last_track
@@ -152,9 +151,9 @@ class LogWriter:
 
     def pause(self, seconds: float | None = None) -> None:
         """The camera stopped watching: at `seconds` into the run, or with the last frame."""
-        if self._span and seconds is not None:
+        if self._run and self._span and seconds is not None:
             self._span.length_ms = max(self._span.length_ms, round(seconds * 1000) - self._span.elapsed_ms)
-            self._changed_spans[self._span.id] = self._span
+            self._changes.spans[self._span.id] = self._run.number, self._span
         self._span = None
 
     def set_clock(self, boot_ms: int, synced: bool) -> None:
@@ -173,8 +172,7 @@ class LogWriter:
         return (rows[0][0], bool(rows[0][1])) if rows else None
 
     def correct_times(self, boot: str, boot_ms: int, after_span: int) -> None:
-        """That boot began at `boot_ms`: retimes its unsynced spans, and any after `after_span`."""
-        self.commit()
+        """That boot began at `boot_ms`: retimes its stored spans that are unsynced or after `after_span`."""
         connection = self.reader.connection
         with transaction(self.path, connection):
             connection.execute(
@@ -183,28 +181,36 @@ class LogWriter:
                 AND (NOT synced OR (span.id > ?4 AND start_ms != ?1 + uptime_ms + elapsed_ms))""",
                 (boot_ms, next_revision(connection), boot, after_span),
             )
-        if self._span:
-            self._span = OpenSpan(*self.reader.query("SELECT * FROM span WHERE id = ?", self._span.id)[0])
 
     def end_run(self, state: RunState = RunState.FINISHED, seconds: float | None = None) -> None:
         self.pause(seconds)
         if self._run:
             self._run.run = replace(self._run.run, state=state)
-            self._changed_runs[self._run.number] = self._run
+            self._changes.runs[self._run.number] = self._run
         self._run = None
 
     def commit(self) -> None:
         """Raises LogError if the disk refuses. What was waiting then waits for the next commit."""
-        if not self._changed_runs and not self._changed_spans:
+        self.seal()
+        self.store()
+
+    def seal(self) -> None:
+        """The first half of a commit, which touches no disk: sets aside all that was added, for `store`."""
+        self._sealed.absorb(self._changes)
+        self._changes, self._sealed_seq = Changes(), self._last_seq
+
+    def store(self) -> None:
+        """The second half. It may run in another thread while frames are added, but not during `seal`."""
+        if not self._sealed:
             return
         connection = self.reader.connection
-        self._refused = True
         with transaction(self.path, connection):
-            self._store(connection, next_revision(connection))
-        self._refused = False
-        self._changed_runs, self._changed_spans, self._rows = {}, {}, []
-        self.written += self.waiting
-        self.waiting = 0
+            try:
+                self._sealed.store(connection, next_revision(connection))
+            except sqlite3.IntegrityError:
+                raise DamagedLogError(f"the log {self.path} is damaged (its tables disagree)") from None
+        self.written += self._sealed_seq - self._stored_seq
+        self._sealed, self._stored_seq = Changes(), self._sealed_seq
 
     def close(self) -> None:
         if self._lock < 0:
@@ -239,22 +245,7 @@ class LogWriter:
         os.close(self._lock)
         self._lock = -1
 
-    def _store(self, connection: sqlite3.Connection, revision: int) -> None:
-        for run in self._changed_runs.values():
-            described = astuple(replace(run.run, revision=revision))
-            row = (run.number, *described, run.fingerprint, run.boot, run.uptime_ms)
-            connection.execute(f"INSERT OR REPLACE INTO run VALUES (?{', ?' * 12})", row)
-        for span in self._changed_spans.values():
-            span.revision = revision
-            connection.execute(f"INSERT OR REPLACE INTO span VALUES (?{', ?' * 13})", astuple(span))
-        if self._rows:
-            try:
-                rows = np.concatenate(self._rows).tolist()
-                connection.executemany(f"INSERT INTO pose VALUES (?{', ?' * 7})", rows)
-            except sqlite3.IntegrityError:
-                raise DamagedLogError(f"the log {self.path} is damaged (its tables disagree)") from None
-
-    def _span_for(self, run: OpenRun, index: int, elapsed_ms: int) -> OpenSpan:
+    def _span_for(self, run: OpenRun, index: int, elapsed_ms: int) -> Span:
         span = self._span
         if span and elapsed_ms > span.elapsed_ms + span.length_ms:
             same_clock = (span.start_ms - span.elapsed_ms, span.synced) == (run.start_ms, run.synced)
@@ -262,21 +253,15 @@ class LogWriter:
                 self.pause(elapsed_ms / 1000)
         if self._span is None:
             self.last_span += 1
-            self._span = OpenSpan(
-                id=self.last_span,
-                run=run.number,
-                start_ms=run.start_ms + elapsed_ms,
-                elapsed_ms=elapsed_ms,
-                length_ms=0,
-                frames=0,
+            self._span = Span(
+                self.last_span,
+                run.run.id,
+                run.start_ms + elapsed_ms,
+                elapsed_ms,
                 first_seq=self._last_seq + 1,
-                poses=0,
                 synced=run.synced,
-                expired=False,
-                revision=0,
-                retimed=0,
                 first_frame=index,
                 last_track=self._last_track,
             )
-        self._changed_spans[self._span.id] = self._span
+        self._changes.spans[self._span.id] = run.number, self._span
         return self._span

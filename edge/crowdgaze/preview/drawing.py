@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from msgspec.structs import replace
 
-from crowdgaze.attention.site import read_site
-from crowdgaze.config import parse_config
+from crowdgaze.config import Config, parse_config
+from crowdgaze.config.schema import read_settings
+from crowdgaze.config.site import Setup, View
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.preview.yaml_edit import edited
-from crowdgaze.settings import Section
 
 Drawing = dict[str, Any]
 
@@ -24,7 +25,7 @@ def load_drawing(file: Path) -> Drawing:
 
 def save_drawing(file: Path, drawing: object, based_on: object) -> Drawing:
     """Refuses if the file's drawing is no longer `based_on`. Edits made meanwhile to other keys are kept."""
-    new = read_site(Section(drawing).allow("masks", "targets", "view")).as_config()
+    new = read_settings(Setup, drawing).as_config()
     content = _content(file)
     old, others = _meaning(content, file)
     if old != based_on:
@@ -37,8 +38,8 @@ def save_drawing(file: Path, drawing: object, based_on: object) -> Drawing:
 def _with_drawing(content: bytes, file: Path, old: Drawing, new: Drawing, others: object) -> bytes:
     encoding = yaml.reader.Reader(content).encoding or "utf-8"
     problem = "the result would not read back the same"
-    for whole in (False, True):
-        changed = edited(content.decode(encoding), old, new, whole=whole).encode(encoding)
+    for afresh in (False, True):
+        changed = edited(content.decode(encoding), old, new, afresh=afresh).encode(encoding)
         try:
             if _meaning(changed, file) == (new, others):
                 return changed
@@ -47,11 +48,10 @@ def _with_drawing(content: bytes, file: Path, old: Drawing, new: Drawing, others
     raise CrowdgazeError(f"cannot save, so the config is as it was: {problem}")
 
 
-def _meaning(content: bytes, file: Path) -> tuple[Drawing, dict[str, Any]]:
-    """The drawing, with its defaults filled in, and the other keys as they stand."""
-    root = parse_config(content, file).root
-    drawing = read_site(root).as_config()
-    return drawing, {key: value for key, value in root.values.items() if key not in drawing}
+def _meaning(content: bytes, file: Path) -> tuple[Drawing, Config]:
+    """The drawing, with its defaults filled in, and the rest of the config."""
+    config = parse_config(content, file)
+    return config.as_config(), replace(config, targets=(), view=View(), masks=())
 
 
 def _content(file: Path) -> bytes:

@@ -12,17 +12,16 @@ import numpy as np
 
 from crowdgaze.angles import UNSURE_BELOW
 from crowdgaze.annotate import draw
-from crowdgaze.attention.aim import inside, off_target, survey_sample
-from crowdgaze.attention.ground import Camera
-from crowdgaze.attention.record import Poses
-from crowdgaze.attention.site import read_site
-from crowdgaze.attention.trust import SMALLEST_HEAD, raised_flags
+from crowdgaze.attention.aim import camera_of, off_target, survey_sample
+from crowdgaze.attention.passages import SMALLEST_HEAD, raised_flags
 from crowdgaze.config import Config
+from crowdgaze.config.schema import read_settings
+from crowdgaze.config.site import Setup
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.heads import Frame, Heads
-from crowdgaze.service.tap import fetch_health
+from crowdgaze.poses import Poses, Run
+from crowdgaze.service.control import fetch_health
 from crowdgaze.service.view import live_view
-from crowdgaze.settings import Section
 
 WIDEST_PICTURE = 1280
 # With no page asking for this long, the camera is let go.
@@ -79,7 +78,7 @@ class Viewfinder:
         answer |= {"heads": len(heads), "sizes": _sizes(recent[-HINT_FRAMES:]), "marks": []}
         if len(heads):
             with suppress(CrowdgazeError):  # half-drawn; saving reports what is wrong
-                answer["marks"] = _marks(draft, recent, width, height)
+                answer["marks"] = _marks(draft, recent)
         return answer
 
     def _is_wanted(self) -> bool:
@@ -113,9 +112,10 @@ class Viewfinder:
         with self._changed:
             self._newest, self._problem, self._number = newest, problem, self._number + 1
             if newest and len(heads := newest[1]):
-                time_column = np.full(len(heads), newest[0].seconds)
-                measured = (heads.x, heads.y, heads.size, heads.angle, heads.confidence)
-                self._recent.append(Poses(heads.track, time_column, time_column, *measured))
+                frame = newest[0]
+                height, width = frame.image.shape[:2]
+                run = Run("preview", "", True, width, height)
+                self._recent.append(Poses.of_frame(run, frame.index, round(frame.seconds * 1000), heads))
             self._changed.notify_all()
 
 
@@ -141,17 +141,17 @@ def _sizes(recent: list[Poses]) -> dict[str, Any] | None:
     }
 
 
-def _marks(draft: object, recent: list[Poses], width: int, height: int) -> list[dict[str, Any]]:
+def _marks(draft: object, recent: list[Poses]) -> list[dict[str, Any]]:
     """The newest frame's heads that are in the target's zone, and whether each faces the target."""
-    site = read_site(Section(draft))
+    site = read_settings(Setup, draft).at()
     if not site.targets:
         return []
     target, poses = site.targets[0], recent[-1]
     if target.zone:
-        poses = poses.select(inside(target.zone, poses.x / width, poses.y / height))
-    sample = [(Poses.join(recent[::-5]), width, height)] if target.line or target.wide else []
+        poses = poses[poses.within(target.zone)]
+    sample = [Poses.join(recent[::-5][::-1])] if target.line or target.wide else []
     survey = survey_sample(sample, site)
-    camera = Camera(width, height, site.view.field_of_view, survey.tilt)
+    camera = camera_of(poses.run, site, survey.tilt)
     looking = (off_target(target, poses, camera, survey) <= 1) & (poses.confidence >= UNSURE_BELOW)
     columns = (column.tolist() for column in (poses.x, poses.y, poses.size, looking))
     return [dict(zip(("x", "y", "size", "looking"), row, strict=True)) for row in zip(*columns, strict=True)]

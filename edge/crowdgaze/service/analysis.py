@@ -3,14 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
+from crowdgaze.annotate import AnnotatedVideo
+from crowdgaze.config import Config
+from crowdgaze.direction.bundle import PAPER_MODEL
 from crowdgaze.heads import Frame, Heads, Sighting
-from crowdgaze.settings import Polygon
-
-if TYPE_CHECKING:
-    from crowdgaze.annotate import AnnotatedVideo
-    from crowdgaze.config import Config
+from crowdgaze.polygons import Polygon
 
 PRESETS = ("default", "paper", "paper-sliding")
 
@@ -27,7 +26,8 @@ class Method:
     make_pipeline: Callable[[Sequence[Polygon]], HeadFinder]  # takes the masks
 
 
-def load_method(config: "Config", *, preset: str = "default", every_frame: bool = False) -> Method:
+def load_method(config: Config, *, preset: str = "default", every_frame: bool = False) -> Method:
+    # Imported here, so that commands which only watch the service do not load onnxruntime.
     from crowdgaze.direction.model import DirectionModel
 
     if preset == "default":
@@ -35,8 +35,7 @@ def load_method(config: "Config", *, preset: str = "default", every_frame: bool 
 
         model = DirectionModel.load(config.model)
         return Method(model.name, every_frame, lambda masks: Pipeline(model, masks))
-    from crowdgaze.paper import PAPER_MODEL
-    from crowdgaze.paper.pipeline import PaperPipeline
+    from crowdgaze.vision.paper.pipeline import PaperPipeline
 
     model = DirectionModel.load(config.model or PAPER_MODEL)
     make = partial(PaperPipeline, model, slide=preset == "paper-sliding")
@@ -48,7 +47,7 @@ class Analysis:
     """One run's pipeline. `keep` takes each sighting, and returns its heads under the log's track numbers."""
 
     def __init__(
-        self, pipeline: HeadFinder, keep: Callable[[Sighting], Heads], video: "AnnotatedVideo | None"
+        self, pipeline: HeadFinder, keep: Callable[[Sighting], Heads], video: AnnotatedVideo | None
     ) -> None:
         self._pipeline = pipeline
         self._keep = keep

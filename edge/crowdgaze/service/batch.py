@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 
 from crowdgaze.annotate import AnnotatedVideo
 from crowdgaze.config import Config
+from crowdgaze.errors import SourceError
 from crowdgaze.heads import Frame, Heads, Sighting
 from crowdgaze.log import repeats
-from crowdgaze.log.records import RunState
 from crowdgaze.log.writer import COMMIT_SECONDS, LogWriter
+from crowdgaze.poses import RunState
 from crowdgaze.service.analysis import Analysis, Method
-from crowdgaze.service.supervision import StopRequest, Systemd
-from crowdgaze.sources import SourceError
 from crowdgaze.sources.recordings import Recording
+from crowdgaze.system.supervision import StopRequest, Systemd
 from crowdgaze.times import format_time
 
 logger = logging.getLogger(__name__)
@@ -127,12 +127,12 @@ class Batch:
         frames = self._read(recording)
         if not sys.stderr.isatty():
             return frames
-        from tqdm import tqdm
+        from tqdm import tqdm  # here, to spare memory
 
         return iter(tqdm(frames, recording.path.name, recording.frame_count, leave=False, unit=" frames"))
 
     def _read(self, recording: Recording) -> Iterator[Frame]:
-        """Each frame overwrites the last: a freed picture would leave a hole too small for the next."""
+        """Each frame reuses the last one's memory, which keeps the heap from fragmenting."""
         systemd, index, shape, image = Systemd(), 0, None, None
         while not self.stop and (image := recording.read(image)) is not None:
             if image.shape != (shape := shape or image.shape):

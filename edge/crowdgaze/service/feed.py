@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crowdgaze.errors import CrowdgazeError
-from crowdgaze.service.clock import uptime
-from crowdgaze.sources import Source, SourceError
+from crowdgaze.errors import CrowdgazeError, SourceError
+from crowdgaze.sources import Source
+from crowdgaze.system.clock import uptime
 
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.25, 5.0
 SILENCE_SECONDS = 1.5
@@ -22,7 +22,7 @@ class Capture:
     image: np.ndarray
     index: int
     uptime: float
-    spell: int  # changes after each break in the camera's frames
+    outages: int  # how many breaks in the camera's frames came before it
 
 
 class Feed:
@@ -35,7 +35,7 @@ class Feed:
         self._must_open = must_open
         self._newest: Capture | None = None
         self._failure: Exception | None = None
-        self._spell = 0
+        self._outages = 0
         self._captured_at = self._interval = 0.0
         self._waited = 0.0
         self._arrival = threading.Condition()
@@ -109,12 +109,12 @@ class Feed:
         if self.problem:
             logger.info("%s is giving frames", self.source.name)
         if self.problem or self.is_silent:
-            self._spell += 1
+            self._outages += 1
         if self.captured and not self.problem:
             self._interval += 0.2 * (min(now - self._captured_at, 5) - self._interval)
         self.problem, self._captured_at, self._waited = None, now, 0.0
         with self._arrival:
             self.dropped += self._newest is not None
-            self._newest = Capture(image, self.captured, now, self._spell)
+            self._newest = Capture(image, self.captured, now, self._outages)
             self.captured += 1
             self._arrival.notify()

@@ -11,13 +11,13 @@ from crowdgaze.config import Config, load_config
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.heads import Frame, Heads, Sighting
 from crowdgaze.log.writer import LogWriter
-from crowdgaze.service import device
 from crowdgaze.service.analysis import Analysis, Method
-from crowdgaze.service.clock import uptime
+from crowdgaze.service.control import ControlSocket
 from crowdgaze.service.feed import Capture, Feed
-from crowdgaze.service.keeper import Keeper
-from crowdgaze.service.supervision import StopRequest, Systemd
-from crowdgaze.service.tap import Tap
+from crowdgaze.service.storage import Storage
+from crowdgaze.system.clock import Clock, uptime
+from crowdgaze.system.health import memory_mib
+from crowdgaze.system.supervision import StopRequest, Systemd
 from crowdgaze.times import format_time, now_ms
 
 TURN_SECONDS = 0.1
@@ -35,16 +35,16 @@ class LiveRun:
         self.shape = first.image.shape
         self.first_index = first.index
         self.uptime_ms = int(first.uptime * 1000)
-        self.spell: int | None = None  # the camera's, while it is being watched
+        self.outages: int | None = None  # as in the last Capture; None while paused
 
     def frame(self, capture: Capture) -> Frame:
         return Frame(capture.image, capture.index - self.first_index, capture.uptime - self.uptime_ms / 1000)
 
     def pause(self) -> None:
-        if self.spell is not None:
+        if self.outages is not None:
             self.analysis.flush()
             self.writer.pause()
-        self.spell = None
+        self.outages = None
 
 
 class Service:
@@ -64,9 +64,10 @@ class Service:
         self._video = video
         self._masks = config.masks
         self._config_changed = self._config_stamp()
+        self._clock = Clock()
         self._systemd = Systemd()
-        self._tap = Tap(config.log.path, self.health)
-        self._tapped: LogWriter | None = None
+        self._control = ControlSocket(config.log.path, self.health)
+        self._writer: LogWriter | None = None
         self._run: LiveRun | None = None
         self._began = uptime()
         self._counts = deque([(self._began, 0, 0)], maxlen=RATE_WINDOW_SECONDS + 1)
@@ -75,10 +76,10 @@ class Service:
 
     def run(self) -> None:
         with ExitStack() as stack:
-            self._keeper = keeper = Keeper(self._config)
+            self._storage = storage = Storage(self._config, self._clock)
             stack.callback(self._feed.stop)
-            stack.callback(keeper.close)
-            stack.callback(self._tap.stop)
+            stack.callback(storage.close)
+            stack.callback(self._control.stop)
             stack.callback(self._end_run)
             self._follow_writer()
             self._feed.start()
@@ -87,7 +88,7 @@ class Service:
             while not self._stop and not self._feed.ended:
                 self._turn()
             self._systemd.notify("STOPPING=1")
-        writer = keeper.writer
+        writer = storage.writer
         logger.info(
             f"{self._feed.source.name}: {self.frames:,} frames taken and {self._feed.dropped:,} dropped, "
             f"{writer.tracks if writer else 0:,} tracks, {writer.written if writer else 0:,} poses\n"
@@ -96,7 +97,7 @@ class Service:
 
     def health(self) -> dict[str, Any]:
         """Safe to call from any thread."""
-        feed, run, writer, now = self._feed, self._run, self._keeper.writer, uptime()
+        feed, run, writer, now = self._feed, self._run, self._storage.writer, uptime()
         then, frames, dropped = self._counts[0]
         camera = "down" if feed.problem else "starting" if not feed.captured else "watching"
         return {
@@ -113,9 +114,9 @@ class Service:
             "dropped_frames": feed.dropped,
             "last_frame_seconds_ago": round(now - self._frame_at, 1) if self.frames else None,
             "latency_ms": round(self._frame_age * 1000, 1) if self.frames else None,
-            "memory_mib": device.memory_mib(),
-            "clock_synced": self._keeper.clock.synced,
-            "log_problem": self._keeper.problem,
+            "memory_mib": memory_mib(),
+            "clock_synced": self._clock.synced,
+            "log_problem": self._storage.problem,
             "frames_not_logged": writer.lost_frames if writer else self.frames,
             "disk_share": self._config.log.disk_share,
         }
@@ -123,15 +124,15 @@ class Service:
     def _turn(self) -> None:
         capture = self._feed.take(TURN_SECONDS)
         self._systemd.feed_watchdog()
-        self._keeper.follow_clock()
-        news = False  # watching has begun or ended, which the log should say at once
+        self._storage.follow_clock()
+        began_or_ended = False  # watching, which the log should say at once
         if capture:
-            news = self._run is None
+            began_or_ended = self._run is None
             self._process(capture)
-        elif self._run and self._run.spell is not None and self._feed.is_silent:
+        elif self._run and self._run.outages is not None and self._feed.is_silent:
             self._run.pause()
-            news = True
-        self._keeper.tend(commit_now=news)
+            began_or_ended = True
+        self._storage.poll(commit_now=began_or_ended)
         self._follow_writer()
         if uptime() - self._counts[-1][0] >= 1:
             self._counts.append((uptime(), self.frames, self._feed.dropped))
@@ -141,14 +142,14 @@ class Service:
     def _process(self, capture: Capture) -> None:
         if self._run and self._run.shape != capture.image.shape:
             self._end_run()
-        if self._run is None and self._keeper.writer:
-            self._run = self._begin_run(self._keeper.writer, capture)
+        if self._run is None and self._storage.writer:
+            self._run = self._begin_run(self._storage.writer, capture)
         if run := self._run:
-            if run.spell != capture.spell:
+            if run.outages != capture.outages:
                 run.pause()
-            run.spell = capture.spell
+            run.outages = capture.outages
             frame = run.frame(capture)
-            self._tap.offer_frame(frame)
+            self._control.offer_frame(frame)
             run.analysis.process(frame)
         self.frames += 1
         self._frame_at = uptime()
@@ -157,11 +158,11 @@ class Service:
     def _begin_run(self, writer: LogWriter, first: Capture) -> LiveRun:
         def keep(sighting: Sighting) -> Heads:
             heads = writer.add(sighting)
-            self._tap.offer_heads(sighting, heads)
+            self._control.offer_heads(sighting, heads)
             return heads
 
         run = LiveRun(writer, Analysis(self._method.make_pipeline(self._masks), keep, self._video), first)
-        clock = self._keeper.clock
+        clock = self._clock
         writer.begin_run(
             self._feed.source.name,
             (run.shape[1], run.shape[0]),
@@ -182,12 +183,12 @@ class Service:
         self._run = None
 
     def _follow_writer(self) -> None:
-        """A new log starts a new run, and its lock gives the right to the tap."""
-        if self._keeper.writer is not self._tapped:
-            self._tapped, self._run = self._keeper.writer, None
-            self._tap.stop()
-            if self._tapped:
-                self._tap.start()
+        """A new log starts a new run, and only its writer may offer the control socket."""
+        if self._storage.writer is not self._writer:
+            self._writer, self._run = self._storage.writer, None
+            self._control.stop()
+            if self._writer:
+                self._control.start()
 
     def _config_stamp(self) -> int | None:
         with suppress(OSError):
@@ -209,7 +210,7 @@ class Service:
             self._end_run()
 
     def _tell_systemd(self) -> None:
-        status = self._keeper.problem or self._feed.problem or f"Watching {self._feed.source.name}"
+        status = self._storage.problem or self._feed.problem or f"Watching {self._feed.source.name}"
         if status != self._told:
             self._told = status
             self._systemd.notify(f"STATUS={' '.join(status.split())}")

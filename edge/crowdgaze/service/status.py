@@ -2,60 +2,46 @@
 
 import shutil
 from datetime import tzinfo
-from pathlib import Path
 from typing import Any
 
-from crowdgaze.config import DEFAULT_DISK_SHARE
+from crowdgaze.config import Config
+from crowdgaze.errors import SourceError
 from crowdgaze.log.database import LogError, sidecar
 from crowdgaze.log.reader import LogReader
-from crowdgaze.log.retention import days_that_fit, size_limit
-from crowdgaze.service import device
-from crowdgaze.service.clock import clock_is_set
-from crowdgaze.service.tap import fetch_health
-from crowdgaze.sources import SourceError
+from crowdgaze.log.upkeep import days_that_fit, size_limit
+from crowdgaze.service.control import fetch_health
+from crowdgaze.system import health
+from crowdgaze.system.clock import clock_is_set
 from crowdgaze.times import format_time
 
-UNKNOWN_WHEN_STOPPED = (
+_FROM_THE_PROCESS = (
     *("pid", "started", "source", "model", "camera_problem", "frame_size", "fps", "dropped_fps", "frames"),
-    *(
-        "dropped_frames",
-        "last_frame_seconds_ago",
-        "latency_ms",
-        "memory_mib",
-        "log_problem",
-        "frames_not_logged",
-    ),
+    *("dropped_frames", "last_frame_seconds_ago", "latency_ms", "memory_mib"),
+    *("log_problem", "frames_not_logged"),
+)
+_FROM_THE_LOG = (
+    *("poses", "last_pose", "last_watched"),
+    *("log_bytes", "log_limit_bytes", "days_that_fit", "disk_free_bytes"),
 )
 
 
-def read_status(
-    log_path: Path, disk_share: float = DEFAULT_DISK_SHARE, zone: tzinfo | None = None
-) -> dict[str, Any]:
+def read_status(config: Config) -> dict[str, Any]:
     """Always has the same keys. Raises LogError if there is neither a service nor a log to read."""
-    status: dict[str, Any] = {"running": False, "camera": "off", **dict.fromkeys(UNKNOWN_WHEN_STOPPED)}
+    log_path, disk_share, zone = config.log.path, config.log.disk_share, config.timezone
+    status: dict[str, Any] = {"running": False, "camera": "off", **dict.fromkeys(_FROM_THE_PROCESS)}
     try:
-        if health := fetch_health(log_path):
-            status |= {"running": True, **health}
+        if answer := fetch_health(log_path):
+            status |= {"running": True, **answer}
     except SourceError as error:
         status |= {"running": True, "camera": "unknown", "camera_problem": str(error)}
     if "clock_synced" not in status:
         status |= {"clock_synced": clock_is_set(), "disk_share": disk_share}
     status |= {
-        "temperature_c": device.temperature_c(),
-        "throttling": device.throttling(),
+        "temperature_c": health.temperature_c(),
+        "throttling": health.throttling(),
         "log": str(log_path),
     }
-    status |= dict.fromkeys(
-        (
-            "poses",
-            "last_pose",
-            "last_watched",
-            "log_bytes",
-            "log_limit_bytes",
-            "days_that_fit",
-            "disk_free_bytes",
-        )
-    )
+    status |= dict.fromkeys(_FROM_THE_LOG)
     try:
         with LogReader(log_path) as log:
             status |= _log_status(log, status["disk_share"], zone)

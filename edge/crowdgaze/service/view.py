@@ -6,13 +6,14 @@ from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from crowdgaze.addresses import PI_CAMERA
 from crowdgaze.config import Config
-from crowdgaze.errors import CrowdgazeError
+from crowdgaze.errors import CrowdgazeError, SourceError
 from crowdgaze.heads import Frame, Heads
 from crowdgaze.service.analysis import load_method
+from crowdgaze.service.control import fetch_frame, fetch_health
 from crowdgaze.service.feed import Feed
-from crowdgaze.service.tap import fetch_frame, fetch_health
-from crowdgaze.sources import PI_CAMERA, SourceError, make_source
+from crowdgaze.sources import make_source
 from crowdgaze.sources.cameras import Loop
 from crowdgaze.sources.recordings import Recording
 
@@ -28,8 +29,8 @@ def live_view(
     They come from the service if one writes the config's log and `service` is true. Otherwise the config's
     source is opened here, and a recording plays in a loop.
     """
-    tapped = service and fetch_health(config.log.path) is not None
-    with closing(_from_service(config.log.path, heads) if tapped else _from_source(config, heads)) as frames:
+    served = service and fetch_health(config.log.path) is not None
+    with closing(_from_service(config.log.path, heads) if served else _from_source(config, heads)) as frames:
         yield frames
 
 

@@ -1,25 +1,15 @@
 """Cameras, streams, videos and folders of frames, behind one interface."""
 
 import re
-from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
+import numpy as np
+
+from crowdgaze.addresses import LOOP_PREFIX, PI_CAMERA, is_camera_name, is_url
+from crowdgaze.config import Config
 from crowdgaze.errors import CrowdgazeError
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from crowdgaze.config import Config
-
-PI_CAMERA = "picamera"
-LOOP_PREFIX = "loop:"
-USB_NAME = re.compile(r"0|[1-9][0-9]?|/dev/(?!shm/).+")  # a folder may be named 01 or 2026
-URL_START = re.compile(r"[a-z][a-z0-9+.-]*://", re.IGNORECASE)
-
-
-class SourceError(CrowdgazeError):
-    """A source could not be opened, or stopped giving frames."""
+from crowdgaze.sources import cameras, recordings
 
 
 class Source(Protocol):
@@ -30,7 +20,7 @@ class Source(Protocol):
     def open(self) -> None:
         """Raises SourceError with the cause and the fix."""
 
-    def read(self) -> "np.ndarray | None":
+    def read(self) -> np.ndarray | None:
         """The next BGR frame, the caller's to keep, or None at the end of a recording.
 
         Raises SourceError within a few seconds if the source stalls or breaks off.
@@ -40,35 +30,12 @@ class Source(Protocol):
         """Harmless if the source is not open."""
 
 
-def is_camera_name(name: str) -> bool:
-    return name.lower() == PI_CAMERA or USB_NAME.fullmatch(name) is not None or is_url(name)
-
-
-def is_url(name: str) -> bool:
-    return URL_START.match(name) is not None
-
-
-def public_name(url: str) -> str:
-    """A URL without its login, or the query or path in which some cameras take a password."""
-    scheme, rest = url.split("://", 1)
-    if re.search(r"[?&;=].*@", rest) and not re.match(r"[^/]*@[^@]*$", rest):
-        return f"{scheme}://..."  # there is no telling the password's end from the host's start
-    address = re.split(r"[?#;]", rest.rpartition("@")[2])[0]
-    host, *folders = address.split("/")
-    plain = takewhile(
-        re.compile(r"(?!user|pass|pwd|token|key|auth)[\w.-]{0,15}", re.IGNORECASE).fullmatch, folders
-    )
-    return f"{scheme}://{'/'.join([host, *plain])}"
-
-
-def make_source(name: str, config: "Config") -> Source:
+def make_source(name: str, config: Config) -> Source:
     """The source that `--source` or the config names, not yet open."""
-    from crowdgaze.sources import cameras, recordings
-
     if not name:
         raise CrowdgazeError("the source is empty: name a video, a folder of frames or a camera")
     if name.lower() == PI_CAMERA:
-        from crowdgaze.sources.picamera import make_camera
+        from crowdgaze.sources.picamera import make_camera  # here, to spare memory
 
         return make_camera(config)
     if is_url(name):

@@ -7,9 +7,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from crowdgaze.sources import LOOP_PREFIX, SourceError, public_name
-from crowdgaze.sources.capture import TIMEOUT_MS, open_capture
-from crowdgaze.sources.recordings import Recording
+from crowdgaze.addresses import LOOP_PREFIX, public_name
+from crowdgaze.errors import SourceError
+from crowdgaze.sources.recordings import TIMEOUT_MS, Recording, open_capture
 
 MAX_LAG_SECONDS = 3.0
 CLOCK_TOLERANCE = 0.02  # a camera's clock may run this much slower than ours

@@ -6,18 +6,17 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cv2
 import numpy as np
 
-from crowdgaze.errors import CrowdgazeError
-from crowdgaze.service.supervision import Systemd
-from crowdgaze.sources import PI_CAMERA, SourceError, picamera_modes
-from crowdgaze.sources.picamera_settings import CameraSettings, mains_frequency, profile_for
-
-if TYPE_CHECKING:
-    from crowdgaze.config import Config
+from crowdgaze.addresses import PI_CAMERA
+from crowdgaze.config import Config
+from crowdgaze.config.camera import CameraSettings, mains_frequency, profile_for
+from crowdgaze.errors import CrowdgazeError, SourceError
+from crowdgaze.sources import picamera_modes
+from crowdgaze.system.supervision import Systemd
 
 DEVICES = Path("/dev")
 CAMERA_DEVICES = ("dma_heap/vidbuf_cached", "dma_heap/linux,cma", "media[0-9]*", "v4l-subdev*", "video[0-9]*")
@@ -32,7 +31,7 @@ EXPOSURE_CONVERGED = 2  # libcamera's AeStateConverged
 BUSY = "another program is using the Pi camera: close it (for the service: sudo systemctl stop crowdgaze)"
 
 
-def make_camera(config: "Config") -> "PiCamera":
+def make_camera(config: Config) -> "PiCamera":
     # Without picamera2 a command ends here. The service stays up, so that `status` can say what is wrong.
     if not Systemd():
         _import_picamera2()
@@ -134,7 +133,7 @@ class PiCamera:
     def _configure(self) -> None:
         camera, settings = self._camera, self.settings
         profile = settings.profile or profile_for(camera.camera_properties.get("Model", ""))
-        width = settings.width or (profile.width if profile else picamera_modes.DEFAULT_WIDTH)
+        width = round(settings.width or 0) or (profile.width if profile else picamera_modes.DEFAULT_WIDTH)
         sensor: dict[str, Any] | None = None
         if profile and width <= profile.mode[0]:
             # Listing the modes would allocate buffers for the largest: 57 MiB on Module 3.

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from crowdgaze.sources.picamera_settings import CameraSettings, Profile
+from crowdgaze.config.camera import CameraSettings, Profile
 
 DEFAULT_WIDTH = 832
 DEFAULT_FOCUS = 4.0

@@ -8,8 +8,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from crowdgaze.sources import SourceError
-from crowdgaze.sources.capture import open_capture
+from crowdgaze.errors import SourceError
+
+TIMEOUT_MS = 4000
 
 PICTURE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
 SHORTFALL_SECONDS = 0.5  # headers are often this far out
@@ -17,6 +18,26 @@ READ_ATTEMPTS = 200  # a damaged stretch of video fails one read for each packet
 # AVI, Matroska and MP4. For others, such as MPEG streams, FFmpeg guesses, and can be out a hundredfold.
 STATES_ITS_LENGTH = re.compile(rb"RIFF|\x1aE\xdf\xa3|....ftyp", re.DOTALL)
 TEXT_CODECS = (b"ansi", b"bint", b"xbin", b"idf\0")  # FFmpeg would play a text file as a video
+
+
+def open_capture(address: str, *, live: bool) -> cv2.VideoCapture:
+    # Each decoder thread holds frames, and adds one of delay. A stream must keep up, so it gets two.
+    options = [cv2.CAP_PROP_N_THREADS, 2 if live else 1]
+    if live:
+        # Opening waits for a key frame, which may be some seconds off.
+        options += [
+            cv2.CAP_PROP_OPEN_TIMEOUT_MSEC,
+            2 * TIMEOUT_MS,
+            cv2.CAP_PROP_READ_TIMEOUT_MSEC,
+            TIMEOUT_MS,
+        ]
+    if address.isprintable():
+        return cv2.VideoCapture(address, cv2.CAP_FFMPEG, options)
+    if live:
+        return cv2.VideoCapture()
+    # A file name that is not UTF-8 crashes OpenCV.
+    with open(address, "rb") as file:
+        return cv2.VideoCapture(f"/dev/fd/{file.fileno()}", cv2.CAP_FFMPEG, options)
 
 
 class Recording(ABC):
@@ -143,7 +164,7 @@ class VideoFile(Recording):
 
 def _is_whole(path: Path, frames_read: int) -> bool:
     """OpenCV expects too many frames of a trimmed MP4, or where the sound outlasts the picture."""
-    import av
+    import av  # here, to spare memory
 
     try:
         with av.open(str(path.absolute()), metadata_errors="ignore") as container:

@@ -15,8 +15,8 @@ from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from crowdgaze import __version__
+from crowdgaze.config.upload import CREDENTIAL, NEEDS_HTTPS, UploadSettings, protects_token
 from crowdgaze.errors import CrowdgazeError
-from crowdgaze.upload.settings import CREDENTIAL, UploadSettings, check_token_is_protected
 
 LONGEST_RETRY_AFTER = 24 * 3600.0
 _MOST_TOKEN_BYTES = 8192
@@ -56,8 +56,8 @@ class TimedOut(Unavailable):
 class Endpoint:
     """Uses http.client, which follows no redirect and no proxy setting: the token has one way to go."""
 
-    def __init__(self, settings: UploadSettings) -> None:
-        self._settings = settings
+    def __init__(self, settings: UploadSettings, config_folder: Path) -> None:
+        self._settings, self._config_folder = settings, config_folder
         self._url = urlsplit(settings.url or "")
         self._tls: ssl.SSLContext | None = None
 
@@ -146,15 +146,13 @@ class Endpoint:
             return ""
         if not re.fullmatch(rf"[!-~]{{1,{_MOST_TOKEN_BYTES}}}", token):
             raise Refused(f"the token file {path} must hold the token alone, on one line")
-        try:
-            check_token_is_protected(self._url)
-        except CrowdgazeError as error:
-            raise Refused(str(error)) from None
+        if not protects_token(self._url):
+            raise Refused(f"upload.url {NEEDS_HTTPS}")
         return token
 
     def _installed_token(self) -> Path | None:
-        folder = os.environ.get("CREDENTIALS_DIRECTORY") or self._settings.config_folder
-        return Path(folder, CREDENTIAL) if folder and Path(folder, CREDENTIAL).exists() else None
+        folder = os.environ.get("CREDENTIALS_DIRECTORY") or self._config_folder
+        return Path(folder, CREDENTIAL) if Path(folder, CREDENTIAL).exists() else None
 
 
 def _gzipped(lines: Iterable[bytes]) -> bytes:

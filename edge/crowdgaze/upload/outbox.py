@@ -1,49 +1,42 @@
 """Turns what the log holds beyond a cursor into lines of the upload protocol."""
 
-import json
 from collections.abc import Iterator
 from datetime import tzinfo
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from msgspec import UNSET
 
 from crowdgaze.log.reader import LogReader
-from crowdgaze.log.records import Run, RunState, Span
+from crowdgaze.poses import Run, RunState, Span, clock_name
+from crowdgaze.protocol import PoseLine, RunLine, SpanLine, encode
 from crowdgaze.times import format_time
 from crowdgaze.upload.state import Cursor
 
-_ENCODER = json.JSONEncoder(separators=(",", ":"))
 _POSES_AT_A_TIME = 125
 
 
-class Line(NamedTuple):
-    text: bytes  # without `device`, which may change while a rejected line waits
+class Outgoing(NamedTuple):
+    text: bytes  # not yet signed
     cursor: Cursor  # where uploading stands once this line is dealt with
     is_final: bool = True  # False if a newer version will follow in any case
 
 
-def encode(kind: str, fields: dict[str, Any]) -> bytes:
-    return _ENCODER.encode({"kind": kind, **fields}).encode()
-
-
-def signed(text: bytes, device: str) -> bytes:
-    return b'%b,"device":"%b"}\n' % (text[:-1], device.encode())
-
-
-def waiting_lines(log: LogReader, cursor: Cursor, zone: tzinfo | None) -> Iterator[Line]:
+def waiting_lines(log: LogReader, cursor: Cursor, zone: tzinfo | None) -> Iterator[Outgoing]:
     """Call it inside one read transaction.
 
-    A span follows its poses, so a server never takes time for watched before it has what was seen in it.
+    A span comes after its poses, so that a server never counts time as watched while its poses are missing.
     """
     cursor = _rewound_if_retimed(log, cursor)
     revision = log.revision()
     introduced = "SELECT id FROM run WHERE revision > ? AND number <= (SELECT run FROM span WHERE id = ?)"
     for (run_id,) in log.query(introduced, cursor.revision, cursor.span):
-        yield Line(_run_line(log.run(run_id)), cursor)
+        yield Outgoing(_run_line(log.run(run_id)), cursor)
     cursor = cursor._replace(revision=revision)
 
     newest = log.last_span()
     batches = log.poses(after_seq=cursor.seq, batch=_POSES_AT_A_TIME)
-    poses = chain.from_iterable(batch.records(zone) for batch in batches)
+    poses = chain.from_iterable(batch.as_dicts(zone) for batch in batches)
     run = None
     for span in log.spans(from_id=cursor.span):
         is_known = (span.id, span.revision) == (cursor.span, cursor.span_revision)
@@ -53,13 +46,13 @@ def waiting_lines(log: LogReader, cursor: Cursor, zone: tzinfo | None) -> Iterat
             continue
         if run is None or run.id != span.run:
             run = log.run(span.run)
-            yield Line(_run_line(run), cursor)
+            yield Outgoing(_run_line(run), cursor)
         cursor = cursor._replace(span=span.id, span_revision=0)
-        version = {"retimed": span.retimed} if span.retimed else {}
+        retimed = span.retimed or UNSET
         for pose in islice(poses, max(min(span.poses, last_seq - cursor.seq), 0)):
-            yield Line(encode("pose", pose | version), Cursor(pose["seq"], *cursor[1:]))
+            yield Outgoing(encode(PoseLine(**pose, retimed=retimed)), Cursor(pose["seq"], *cursor[1:]))
         cursor = cursor._replace(seq=max(cursor.seq, last_seq), span_revision=span.revision)
-        yield Line(_span_line(span, zone), cursor, is_final=span != newest or run.state != RunState.OPEN)
+        yield Outgoing(_span_line(span, zone), cursor, is_final=span != newest or run.state != RunState.OPEN)
 
 
 def _rewound_if_retimed(log: LogReader, cursor: Cursor) -> Cursor:
@@ -73,11 +66,14 @@ def _rewound_if_retimed(log: LogReader, cursor: Cursor) -> Cursor:
 
 def _run_line(run: Run) -> bytes:
     names = ("source", "live", "width", "height", "model", "every_frame", "state")
-    return encode("run", {"run": run.id} | {name: getattr(run, name) for name in names})
+    return encode(RunLine(run=run.id, **{name: getattr(run, name) for name in names}))
 
 
 def _span_line(span: Span, zone: tzinfo | None) -> bytes:
-    names = ("elapsed_ms", "length_ms", "frames", "first_seq", "poses", "retimed")
-    fields = {"run": span.run, "span": span.id, "start": format_time(span.start_ms, zone)}
-    clock = {"clock": "synced" if span.synced else "unsynced"}
-    return encode("span", fields | {name: getattr(span, name) for name in names} | clock)
+    names = ("run", "elapsed_ms", "length_ms", "frames", "first_seq", "poses", "retimed")
+    shared = {name: getattr(span, name) for name in names}
+    return encode(
+        SpanLine(
+            span=span.id, start=format_time(span.start_ms, zone), clock=clock_name(span.synced), **shared
+        )
+    )

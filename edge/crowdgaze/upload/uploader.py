@@ -1,34 +1,44 @@
-"""Sends what is waiting in a log, and records how far it came."""
+"""Sends what is waiting in a log and records how far it came: once, or from a thread of the service."""
 
+import logging
 import math
+import random
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from pathlib import Path
 
 from crowdgaze.config import Config
+from crowdgaze.errors import CrowdgazeError
 from crowdgaze.log.database import explained
 from crowdgaze.log.reader import LogReader
-from crowdgaze.upload.delivery import Delivery, Outcome
-from crowdgaze.upload.endpoint import Endpoint, Refused
-from crowdgaze.upload.heartbeat import Heartbeat
-from crowdgaze.upload.identity import device_id
-from crowdgaze.upload.outbox import Line, signed, waiting_lines
+from crowdgaze.protocol import signed
+from crowdgaze.system.identity import hardware_id
+from crowdgaze.upload.delivery import Delivery, Outcome, back_off
+from crowdgaze.upload.endpoint import Endpoint, Refused, Unavailable
+from crowdgaze.upload.heartbeat import Heartbeat, StatusReader
+from crowdgaze.upload.outbox import Outgoing, waiting_lines
 from crowdgaze.upload.state import MOST_REJECTED, Cursor, UploadState
 
 _RETRY_REJECTED_SECONDS = 3600
 _LINES_BETWEEN_PAUSES = 8
 _FEWEST_LINES_READ = 200  # each batch repeats a run's line, so a tiny one might never get past that
 
+LONGEST_BACK_OFF = 600.0
+_CPU_SHARE = 0.2  # of one core, while a backlog drains
+_STOP_SECONDS = 0.9
+
+logger = logging.getLogger(__name__)
+
 
 class Uploader:
-    def __init__(self, config: Config, log_path: Path, *, in_service: bool = False) -> None:
-        self._log_path = log_path
+    def __init__(self, config: Config, read_status: StatusReader, *, in_service: bool = False) -> None:
+        self._log_path = config.log.path
         self._zone = config.timezone
-        self._device = device_id(config.upload)
-        self._endpoint = Endpoint(config.upload)
+        self._device = config.upload.device or hardware_id()
+        self._endpoint = Endpoint(config.upload, config.folder)
         self._delivery = Delivery(self._post)
-        self._heartbeat = Heartbeat(config, log_path, in_service=in_service)
+        self._heartbeat = Heartbeat(config, read_status, in_service=in_service)
         self._in_service = in_service
         self._retry_rejected_at = -math.inf
         self.objection: str | None = None
@@ -59,7 +69,7 @@ class Uploader:
                         self.objection = None
                     backlog = log.count(reached.seq) if has_more else 0
                     lines.append(
-                        Line(self._heartbeat.line(state.summary(), backlog), reached, is_final=False)
+                        Outgoing(self._heartbeat.line(state.summary(), backlog), reached, is_final=False)
                     )
                 if backlog is not None or _has_news(lines):
                     outcome = self._delivery.deliver([line.text for line in lines])
@@ -73,8 +83,8 @@ class Uploader:
         self._endpoint.post(signed(line, self._device) for line in lines)
         self.acknowledged += 1
 
-    def _next_batch(self, log: LogReader, state: UploadState, most: int) -> tuple[Cursor, list[Line]]:
-        lines: list[Line] = []
+    def _next_batch(self, log: LogReader, state: UploadState, most: int) -> tuple[Cursor, list[Outgoing]]:
+        lines: list[Outgoing] = []
         log.query("BEGIN")
         with explained(log.path), log.connection:
             cursor = state.cursor()
@@ -85,7 +95,7 @@ class Uploader:
                     time.sleep(1e-6)
         return cursor, lines
 
-    def _record(self, state: UploadState, cursor: Cursor, lines: list[Line], outcome: Outcome) -> None:
+    def _record(self, state: UploadState, cursor: Cursor, lines: list[Outgoing], outcome: Outcome) -> None:
         rejected = [lines[index].text for index in outcome.rejected if lines[index].is_final]
         if rejected and state.rejected_count() + len(rejected) > MOST_REJECTED:
             outcome.failure = Refused(
@@ -119,6 +129,55 @@ class Uploader:
             raise outcome.failure
 
 
-def _has_news(lines: list[Line]) -> bool:
+def _has_news(lines: list[Outgoing]) -> bool:
     """With nobody in view there are just two, a run and its growing span, which can wait for a heartbeat."""
     return len(lines) > 2 or any(line.is_final for line in lines[-1:])
+
+
+class BackgroundUpload:
+    def __init__(self, config: Config, read_status: StatusReader) -> None:
+        self._interval = config.upload.interval
+        self._uploader = Uploader(config, read_status, in_service=True)
+        self._stopping = threading.Event()
+        self._abandoned = threading.Event()
+        self._thread = threading.Thread(target=self._work, name="upload", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Allows a moment for the last poses. Whatever is left goes out after the next start."""
+        self._stopping.set()
+        self._thread.join(_STOP_SECONDS)
+        self._abandoned.set()
+
+    def _work(self) -> None:
+        failures, last_problem = 0, None
+        while True:
+            is_last_round, acknowledged = self._stopping.is_set(), self._uploader.acknowledged
+            try:
+                self._drain()
+            except Exception as error:  # the camera goes on whatever happens here, and so must uploads
+                problem = error if isinstance(error, CrowdgazeError) else CrowdgazeError(repr(error))
+                if str(problem) != last_problem:
+                    logger.warning("upload: %s", problem)
+                if isinstance(problem, Unavailable) and self._uploader.acknowledged > acknowledged:
+                    failures = 0  # a flaky link that gets somewhere is not an outage
+                failures, last_problem = failures + 1, str(problem)
+                if self._stopping.wait(back_off(failures, problem, min(self._interval, 2), LONGEST_BACK_OFF)):
+                    return
+                continue
+            if failures:
+                logger.info("upload: working again")
+            failures, last_problem = 0, None
+            if is_last_round:
+                return
+            self._stopping.wait(self._interval * random.uniform(0.8, 1.0))
+
+    def _drain(self) -> None:
+        spent = time.thread_time()
+        for _ in self._uploader.drain():
+            self._stopping.wait((time.thread_time() - spent) * (1 / _CPU_SHARE - 1))
+            if self._abandoned.is_set():
+                return
+            spent = time.thread_time()

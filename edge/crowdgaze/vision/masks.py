@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
+
+from crowdgaze.polygons import inside
 
 
 class Masks:
     def __init__(self, polygons: Sequence[Sequence[Sequence[float]]]) -> None:
         """Points are fractions of the frame."""
-        self._polygons = [np.array(polygon, np.float32) for polygon in polygons]
+        self._polygons = [[(float(x), float(y)) for x, y in polygon] for polygon in polygons]
 
-    def clear(self, heads: np.ndarray, width: int, height: int) -> np.ndarray:
+    def clear(self, rows: np.ndarray, width: int, height: int) -> np.ndarray:
         """The rows (x, y, ...) that lie outside every mask."""
         for polygon in self._polygons:
-            points = (heads[:, :2] / (width, height)).clip(0, 1).tolist()
-            heads = heads[
-                np.array([cv2.pointPolygonTest(polygon, point, False) < 0 for point in points], bool)
-            ]
-        return heads
+            if len(rows):
+                rows = rows[~inside(polygon, rows[:, 0] / width, rows[:, 1] / height)]
+        return rows

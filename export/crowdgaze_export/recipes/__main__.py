@@ -6,7 +6,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import crowdgaze
-from crowdgaze_export import shipped_examples
+from crowdgaze_export.data import shipped_examples
 from crowdgaze_export.recipes.build import Build, one_thread
 
 

@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from crowdgaze.crops import CROP_SIZE
-from crowdgaze.paper import PAPER_MODEL
+from crowdgaze.direction.bundle import PAPER_MODEL
 from crowdgaze.vision import verifier
 from crowdgaze.vision.hog import HogModel
 from crowdgaze_export.recipes import networks, photos, sprites

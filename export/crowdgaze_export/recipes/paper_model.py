@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from crowdgaze.paper import PAPER_MODEL
-from crowdgaze_export import shipped_examples
-from crowdgaze_export.saving import save_model
-from crowdgaze_export.training import train
+from crowdgaze.direction.bundle import PAPER_MODEL
+from crowdgaze_export.data import shipped_examples
+from crowdgaze_export.training.fit import train
+from crowdgaze_export.training.saving import save_model
 
 
 def build_paper_model(examples_file: Path = shipped_examples.PATH, folder: Path = PAPER_MODEL) -> None:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from crowdgaze_export.examples import Examples
+from crowdgaze_export.data.examples import Examples
+from crowdgaze_export.data.shipped_examples import UNSEEN_EXAMPLES, save_examples
 from crowdgaze_export.recipes.head_samples import RealHeads, class_shares, seen_crop, sprite_patch
-from crowdgaze_export.saving import save_model
-from crowdgaze_export.shipped_examples import UNSEEN_EXAMPLES, save_examples
-from crowdgaze_export.training import MOSTLY_DETAIL, Settings, train
+from crowdgaze_export.training.fit import MOSTLY_DETAIL, Settings, train
+from crowdgaze_export.training.saving import save_model
 
 RENDERED, REAL, CALIBRATING, SHIPPED = 7_000, 11_000, 4_000, 5_000
 # Cross-validation cannot choose these: on crops that the network trained on, its embedding looks best.

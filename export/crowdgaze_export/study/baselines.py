@@ -7,7 +7,8 @@ from sklearn.metrics import euclidean_distances
 
 from crowdgaze.angles import turn
 from crowdgaze.direction.descriptor import unit_rows
-from crowdgaze_export.examples import Examples, class_weights
+from crowdgaze.direction.scores import class_weights
+from crowdgaze_export.data.examples import Examples
 from crowdgaze_export.study.paper_svm import classify_with_svm
 
 _LEVELS = 10  # a channel, in the colour histograms

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from crowdgaze.cli import OneLineParser, run_program
+from crowdgaze.system.console import OneLineParser, run_program
 from crowdgaze_export.console import DATASET_HELP, add_side_arguments, check_writable, require_export_extra
 
 _PROGRAM = "crowdgaze-study"

@@ -11,13 +11,13 @@ from tqdm import tqdm
 from crowdgaze.crops import CROP_SIZE
 from crowdgaze.direction.decoding import best_angles, likeliest_outputs
 from crowdgaze.direction.model import DirectionModel
-from crowdgaze_export.examples import Examples
-from crowdgaze_export.exporting import shipped_embedding
-from crowdgaze_export.saving import make_bundle
+from crowdgaze_export.data.examples import Examples
 from crowdgaze_export.study import baselines
 from crowdgaze_export.study.measures import MEASURES, fit_describer
 from crowdgaze_export.study.paper_svm import classify_with_svm
-from crowdgaze_export.training import train
+from crowdgaze_export.training.command import shipped_embedding
+from crowdgaze_export.training.fit import train
+from crowdgaze_export.training.saving import make_bundle
 
 FOLDS = 10
 PAPER_SIDE = 20

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from crowdgaze.direction.descriptor import KlDescriptor
-from crowdgaze_export.examples import Examples, mean_templates
+from crowdgaze_export.data.examples import Examples, mean_templates
 
 # Keeps a pixel that never varied in training from outweighing all the others.
 _LEAST_VARIANCE = 0.02**2

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from crowdgaze_export.examples import Examples, class_weights
+from crowdgaze.direction.scores import class_weights
+from crowdgaze_export.data.examples import Examples
 from crowdgaze_export.study.measures import Describer
-from crowdgaze_export.svm import fit_one_vs_rest, kernel
+from crowdgaze_export.training.svm import fit_one_vs_rest, kernel
 
 PENALTIES = (0.1, 0.5, 2.5, 12.5)
 _INNER_FOLDS = 3

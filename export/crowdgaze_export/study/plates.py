@@ -5,12 +5,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from crowdgaze.direction.descriptor import KlDescriptor
-from crowdgaze_export.examples import Examples, mean_templates
-from crowdgaze_export.figures import as_png, class_titles, confusion_figure, picture_grid
+from crowdgaze_export.data.examples import Examples, mean_templates
 from crowdgaze_export.study import published
 from crowdgaze_export.study.baselines import SkinAndHair
 from crowdgaze_export.study.experiments import Outcome, Outcomes
 from crowdgaze_export.study.paper_svm import PaperSvm
+from crowdgaze_export.training.figures import as_png, class_titles, confusion_figure, picture_grid
 
 # The same for both descriptors: it caps the weights that are being compared.
 SUPPORT_PENALTY = 2.5

@@ -10,16 +10,16 @@ import jinja2
 import numpy as np
 
 from crowdgaze.crops import CROP_SIZE
-from crowdgaze.direction.decoding import OUTPUTS
+from crowdgaze.direction.decoding import BACKGROUND_CLASS, OUTPUTS
 from crowdgaze.errors import CrowdgazeError
-from crowdgaze_export.console import note
-from crowdgaze_export.dataset import check_trainable, load_at_sizes
-from crowdgaze_export.examples import BACKGROUND_CLASS, Examples
-from crowdgaze_export.exporting import with_sides_settled
-from crowdgaze_export.folds import assign_folds
+from crowdgaze.system.console import note
+from crowdgaze_export.data.dataset import check_trainable, load_at_sizes
+from crowdgaze_export.data.examples import Examples
+from crowdgaze_export.data.folds import assign_folds
 from crowdgaze_export.study import published
 from crowdgaze_export.study.experiments import FOLDS, PAPER_SIDE, SIDES, Outcomes, run_experiments
 from crowdgaze_export.study.plates import Plates
+from crowdgaze_export.training.command import with_sides_settled
 
 # One to test on, and two for the default descriptor's own cross-validation.
 _LEAST_FOLDS = 3

@@ -1,1 +1,0 @@
-"""The service as `systemd/install.sh` sets it up: its unit, its model, and the checks on an upgrade."""

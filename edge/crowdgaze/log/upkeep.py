@@ -1,0 +1,146 @@
+"""Work on a log that is done a step at a time, between commits: deleting old poses, and finding damage."""
+
+import shutil
+import time
+from pathlib import Path
+
+from crowdgaze.config import LogSettings
+from crowdgaze.log.database import explained, next_revision, transaction
+from crowdgaze.log.reader import FOREVER, LogReader
+
+DAY_MS = 86_400_000
+AGE_CHECK_SECONDS = 60.0
+HEADROOM = 0.95  # deleting starts a little early, so that the file itself stays within its share
+STEP_SPANS = 100  # with STEP_POSES, bounds the time for which one step holds up the next commit
+STEP_POSES = 10_000
+STEP_PAGES = 500
+POSE_BYTES, SPAN_BYTES = 35, 50
+
+SCRUB_POSES = 5000
+SCRUB_EVERY_SECONDS = 7 * 86_400
+
+
+def size_limit(path: Path, disk_share: float) -> int:
+    return int(shutil.disk_usage(path).total * disk_share)
+
+
+def days_that_fit(log: LogReader, limit: int) -> float | None:
+    """At the rate of the camera's last week or so. None until it has watched for a while."""
+    poses, spans, length_ms = log.query(
+        """SELECT total(poses), count(*), total(length_ms) FROM (SELECT poses, length_ms FROM span
+        CROSS JOIN run ON run.number = span.run WHERE live ORDER BY span.id DESC LIMIT 2000)"""
+    )[0]
+    if length_ms < 2000:
+        return None
+    return HEADROOM * limit / (poses * POSE_BYTES + spans * SPAN_BYTES) * length_ms / DAY_MS
+
+
+class Retention:
+    """Deletes old poses, a span at a time. The span stays, marked as expired, so that reports know.
+
+    Each method does one bounded step, and says whether it found anything to do.
+    """
+
+    def __init__(self, log: LogReader, *, uploading: bool) -> None:
+        self._log = log
+        self._uploading = uploading
+        self._oldest = 0  # every span before this one has expired
+        self._age_check_at = 0.0
+
+    def step(self, settings: LogSettings, now_ms: int | None) -> bool:
+        """Applies both of the config's limits."""
+        busy = self.keep_within(size_limit(self._log.path, settings.disk_share))
+        if settings.max_age_days and time.monotonic() >= self._age_check_at:
+            age_ms = round(settings.max_age_days * DAY_MS)
+            if self.expire_older(age_ms, now_ms):
+                return True
+            self._age_check_at = time.monotonic() + min(AGE_CHECK_SECONDS, age_ms / 1000)
+        return busy
+
+    def keep_within(self, limit: int) -> bool:
+        pages, free, page_bytes = self._log.query(
+            "SELECT * FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+        )[0]
+        if (pages - free) * page_bytes > HEADROOM * limit and self._expire("1", limit=1):
+            return True
+        if free and pages * page_bytes > limit:
+            with explained(self._log.path):
+                self._log.connection.executescript(f"PRAGMA incremental_vacuum({STEP_PAGES})")
+            return True
+        return False
+
+    def expire_older(self, age_ms: int, now_ms: int | None) -> bool:
+        """`now_ms` is None while the clock is not set. Poses that wait to be uploaded are spared."""
+        before_ms = -FOREVER if now_ms is None else now_ms - age_ms
+        sent = self._sent_through() if self._uploading else FOREVER
+        return self._expire(
+            f"""first_seq + poses - 1 <= {sent:d}
+            AND CASE WHEN synced THEN start_ms + length_ms < {before_ms:d}
+            ELSE id <= {self._newest_surely_older(age_ms, before_ms):d} END""",
+            limit=STEP_SPANS,
+        )
+
+    def _newest_surely_older(self, age_ms: int, before_ms: int) -> int:
+        """A span with no true time is older than any later span, and than the time watched since."""
+        if not self._log.query(
+            "SELECT 1 FROM span WHERE id >= ? AND NOT synced AND NOT expired", self._oldest
+        ):
+            return 0
+        return self._log.query(
+            """SELECT coalesce(max(id), 0) FROM (
+                SELECT span.id, synced, start_ms,
+                    sum(length_ms) OVER (ORDER BY span.id DESC) - length_ms AS since
+                FROM span CROSS JOIN run ON run.number = span.run WHERE live AND span.id >= ?
+            ) WHERE since > ? OR (synced AND start_ms < ?)""",
+            self._oldest,
+            age_ms,
+            before_ms,
+        )[0][0]
+
+    def _sent_through(self) -> int:
+        return self._log.query("SELECT sent_through FROM upload")[0][0]
+
+    def _expire(self, test: str, limit: int) -> bool:
+        log = self._log
+        for (oldest,) in log.query("SELECT id FROM span WHERE id >= ? AND NOT expired LIMIT 1", self._oldest):
+            self._oldest = oldest
+        # The newest span is still being written.
+        spans = log.query(
+            f"""SELECT id, first_seq, poses FROM span WHERE id >= ? AND id < (SELECT max(id) FROM span)
+            AND NOT expired AND {test} ORDER BY id LIMIT {limit}""",
+            self._oldest,
+        )
+        if not spans:
+            return False
+        with transaction(log.path, log.connection):
+            revision, sent, deleted = next_revision(log.connection), self._sent_through(), 0
+            for span, first, poses in spans:
+                log.query("DELETE FROM pose WHERE seq >= ? AND seq < ?", first, first + poses)
+                log.query("UPDATE span SET expired = 1, revision = ? WHERE id = ?", revision, span)
+                if self._uploading and (unsent := min(poses, first + poses - 1 - sent)) > 0:
+                    log.query("UPDATE upload SET forced_out = forced_out + ?", unsent)
+                deleted += poses
+                if deleted >= STEP_POSES:
+                    break
+        return True
+
+
+class Scrub:
+    """Finds damage in a log that is too large to check at the start.
+
+    It reads the poses a little at a time, once a week, newest first: damage there would block uploads.
+    """
+
+    def __init__(self, log: LogReader) -> None:
+        self._log = log
+        self._before = 0
+        self._due = time.monotonic()
+
+    def step(self) -> None:
+        """Raises DamagedLogError."""
+        if not self._before and time.monotonic() >= self._due:
+            self._before, self._due = self._log.last_seq() + 1, time.monotonic() + SCRUB_EVERY_SECONDS
+        if self._before:
+            sql = "SELECT seq, gaze FROM pose WHERE seq < ? ORDER BY seq DESC LIMIT ?"
+            rows = self._log.query(f"SELECT min(seq), max(gaze) FROM ({sql})", self._before, SCRUB_POSES)
+            self._before = rows[0][0] or 0

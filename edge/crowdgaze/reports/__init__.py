@@ -1,0 +1,1 @@
+"""Reports and poses as tables, CSV, JSON and a page."""

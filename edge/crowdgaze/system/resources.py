@@ -1,0 +1,23 @@
+"""Hands memory back to the system, and makes changes to a folder durable."""
+
+import ctypes
+import os
+import sys
+from pathlib import Path
+
+_LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
+
+
+def release_freed_memory() -> None:
+    """By itself, glibc gives back only the free pages at the top of its heap."""
+    if _LIBC and hasattr(_LIBC, "malloc_trim"):
+        _LIBC.malloc_trim(0)
+
+
+def sync_folder(folder: Path) -> None:
+    """Makes a rename or a new file in the folder outlast a power cut."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,1 @@
+"""Labelled head crops: loading, checking and splitting them."""
