@@ -20,6 +20,7 @@ from crowdgaze.pipeline import Pipeline
 from crowdgaze_export.adapting.command import write_site_model
 from crowdgaze_export.adapting.footage import read_clip, watch
 from crowdgaze_export.render.scenes import Scene
+from harness.data import DATA
 
 ADAPTING_FRAMES = 400
 
@@ -55,7 +56,7 @@ def glance_errors(scene: Scene, model: DirectionModel) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.adaptation", description=__doc__)
-    parser.add_argument("--data", type=Path, default=scenarios.DATA)
+    parser.add_argument("--data", type=Path, default=DATA)
     data, shipped = parser.parse_args().data, DirectionModel.load()
     with TemporaryDirectory() as folder:
         scratch = Path(folder)

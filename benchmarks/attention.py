@@ -1,6 +1,6 @@
 """How true the report's figures are: on rendered scenes, on pets09, and with pets09's direction errors.
 
-python -m benchmarks.attention [--data ../shared/data] [--seeds N] [--tuning] [--keep DIR]
+python -m benchmarks.attention [--data DIR] [--seeds N] [--tuning] [--keep DIR]
 """
 
 import argparse
@@ -31,6 +31,7 @@ from crowdgaze.poses import Poses, Run, Span
 from crowdgaze.reports.output import write_passers
 from crowdgaze.sources.recordings import VideoFile
 from crowdgaze_export.render.scenes import Scene
+from harness.data import DATA
 from harness.history import MemoryHistory
 
 RATES = (10, 3)
@@ -187,7 +188,7 @@ def verdict(text: str, met: bool) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--seeds", type=int, default=1, help="scenes for each layout; 0: pets09 alone")
     parser.add_argument("--tuning", action="store_true", help="the scenes, seeds and avatars to tune on")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="leave the logs here")

@@ -7,9 +7,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from benchmarks import kept_out_heads, scenarios
+from benchmarks import kept_out_heads
 from crowdgaze.angles import nearest_class
 from crowdgaze_export.recipes.photos import Split
+from harness.data import DATA
 
 PER_CLASS = 100
 
@@ -33,7 +34,7 @@ def write_dataset(data: Path, splits: list[Split], folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.open_heads", description=__doc__)
     parser.add_argument("output", type=Path, metavar="DIR")
-    parser.add_argument("--data", type=Path, default=scenarios.DATA)
+    parser.add_argument("--data", type=Path, default=DATA)
     args = parser.parse_args()
     write_dataset(args.data, ["train", "calibrate", "test"], args.output / "all")
     write_dataset(args.data, ["calibrate", "test"], args.output / "unseen")

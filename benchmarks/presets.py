@@ -3,15 +3,16 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import accuracy, scenarios, speed
+from benchmarks import accuracy, speed
 from crowdgaze.service.analysis import PRESETS
+from harness.data import DATA
 
 COLUMNS = {"F1": "f1", "IDF1": "idf1", "frame_angle": "frame_angle_mean_error", "angle": "angle_mean_error"}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.presets", description=__doc__)
-    parser.add_argument("--data", type=Path, default=scenarios.DATA)
+    parser.add_argument("--data", type=Path, default=DATA)
     data = parser.parse_args().data
     print(f"{'':26}" + "".join(f"{title:>13}" for title in (*COLUMNS, "ms a frame", "stock HOG", "peak MiB")))
     for folder in (data / "pets09", data / "stadtmitte"):

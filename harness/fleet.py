@@ -5,7 +5,6 @@ import http.client
 import json
 import sys
 import threading
-import time
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -100,9 +99,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         lines = [json.loads(line) for line in gzip.decompress(body).splitlines()]
-        self.server.requests.append(
-            {"at": time.monotonic(), "headers": self.headers, "lines": len(lines), "bytes": len(body)}
-        )
+        self.server.requests.append({"headers": self.headers, "lines": len(lines), "bytes": len(body)})
         answer = self.server.answer(lines)
         status, headers, text = (answer, {}, "") if isinstance(answer, int) else answer
         if status < 300:

@@ -17,6 +17,7 @@ COMMANDS = {
     "log": "print the poses in a log",
     "report": "count who looked at what, and for how long",
     "classify": "give the direction of each head in a set of crops",
+    "evaluate": "score a direction model on labelled crops",
     "preview": "open a page for aiming the camera and drawing masks and targets",
     "status": "show the service's health",
     "doctor": "check a set-up, and give the fix for each problem",

@@ -8,6 +8,10 @@ class CrowdgazeError(Exception):
     """A fault in the input or the set-up. The message names the cause and, if there is one, the fix."""
 
 
+class InputError(CrowdgazeError, ValueError):
+    """A Python call was given something that it cannot use."""
+
+
 class SourceError(CrowdgazeError):
     """A source could not be opened, or stopped giving frames."""
 

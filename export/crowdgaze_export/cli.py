@@ -6,8 +6,9 @@ from pathlib import Path
 
 from crowdgaze import __version__
 from crowdgaze.direction.bundle import JOINED, KL
+from crowdgaze.direction.labels import DATASET_HELP
 from crowdgaze.system.console import OneLineParser, run_program
-from crowdgaze_export.console import DATASET_HELP, add_side_arguments, check_writable, require_export_extra
+from crowdgaze_export.console import add_side_arguments, check_writable, require_export_extra
 
 _PROGRAM = "export-model"
 

@@ -8,9 +8,6 @@ from pathlib import Path
 from crowdgaze.errors import CrowdgazeError
 
 SWAP, KEEP = "swap", "keep"
-DATASET_HELP = (
-    "a folder with one subfolder a class, or a CSV with the columns file, angle and, if known, person"
-)
 _EXTRA_MODULES = ("sklearn", "skl2onnx", "scipy", "matplotlib")
 
 

@@ -138,6 +138,7 @@ def changes(draw, drawn):
 @pytest.mark.parametrize("text", CONFIGS, ids=range(len(CONFIGS)))
 @settings(max_examples=20)
 @given(st.data())
+@pytest.mark.slow
 def test_any_edits_read_back_and_keep_every_comment(text, data):
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "config.yaml")

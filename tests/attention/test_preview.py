@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from contextlib import closing, contextmanager
+from functools import partial
 from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
@@ -26,6 +27,7 @@ from crowdgaze.heads import Frame, Heads
 from crowdgaze.preview import viewfinder
 from crowdgaze.preview.server import MAX_BODY, PreviewServer
 from crowdgaze.service.control import fetch_health
+from harness.processes import wait_for
 
 DEMO_CLIP = Path(crowdgaze.__file__).parent / "assets" / "demo.mp4"
 CONFIG = "# My shop\ntimezone: UTC  # not London\n"
@@ -138,6 +140,7 @@ def near(points):
 
 
 @pytest.mark.parametrize("width", [360, 1280])
+@pytest.mark.slow
 def test_drawing_with_the_mouse(page, server, width):
     page.set_viewport_size({"width": width, "height": 900})
     open_page(page, server.link)
@@ -192,6 +195,7 @@ def test_heads_that_face_the_target_are_ringed(page, server):
     assert page.locator(".mark.looking").count() == 1
 
 
+@pytest.mark.slow
 def test_the_page_says_when_heads_are_small_and_when_the_camera_is_lost(page, server, camera):
     open_page(page, server.link)
     page.wait_for_selector("#hint:has-text('about 24 pixels')")
@@ -213,18 +217,14 @@ def test_a_used_link_shows_no_picture_in_another_tab(page, server):
     assert other.locator("#picture[src]").count() == 0
 
 
+@pytest.mark.slow
 def test_it_yields_the_camera_to_a_service_and_does_not_take_it_during_a_restart(server, camera, monkeypatch):
-    def look_until(condition):
-        deadline = time.monotonic() + 60
-        while not condition(server.viewfinder.look(None, None)):
-            assert time.monotonic() < deadline
-            time.sleep(0.02)
-
+    look = partial(server.viewfinder.look, None, None)
     monkeypatch.setattr(viewfinder, "fetch_health", lambda log: {})
-    look_until(lambda _: camera.opened > 1)
+    wait_for(lambda: look() and camera.opened > 1)
     monkeypatch.setattr(viewfinder, "fetch_health", lambda log: None)
     camera.unplugged = True
-    look_until(lambda answer: answer.get("problem") == "the service has stopped")
+    assert wait_for(lambda: look().get("problem") == "the service has stopped")
 
 
 @contextmanager
@@ -239,14 +239,12 @@ def command(folder, *arguments):
     assert process.returncode == 0
 
 
+@pytest.mark.slow
 def test_it_looks_through_the_service_that_holds_the_camera(page, tmp_path):
     # The preview's own source does not exist, so its picture can come only from the service.
     (tmp_path / "shop.yaml").write_text("source: absent.mp4\nlog: {path: poses.db}\n")
     with command(tmp_path, "run", "--config", "shop.yaml", "--source", f"loop:{DEMO_CLIP}"):
-        deadline = time.monotonic() + 90
-        while fetch_health(tmp_path / "poses.db") is None:
-            assert time.monotonic() < deadline
-            time.sleep(0.1)
+        wait_for(lambda: fetch_health(tmp_path / "poses.db"))
         with command(tmp_path, "preview", "--config", "shop.yaml", "--port", "0") as preview:
             open_page(page, preview.stdout.readline().strip())
             page.wait_for_selector("#hint:has-text('pixels')")
@@ -255,6 +253,7 @@ def test_it_looks_through_the_service_that_holds_the_camera(page, tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_with_no_service_and_no_config_it_opens_the_source_and_makes_one(page, tmp_path):
     with command(
         tmp_path, "preview", "--source", str(DEMO_CLIP), "--config", "new.yaml", "--port", "0"
@@ -289,6 +288,7 @@ Loop.read = hang
 runpy.run_module("crowdgaze", run_name="__main__")"""
 
 
+@pytest.mark.slow
 def test_it_stops_cleanly_while_a_thread_is_inside_opencv(tmp_path):
     line = [sys.executable, "-c", HANGING_CAMERA, "preview", "--source", DEMO_CLIP, "--port", "0"]
     with subprocess.Popen(line, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as preview:

@@ -64,6 +64,7 @@ def test_the_rose_and_the_map_point_the_way_that_heads_do(page, show):
 
 @pytest.mark.parametrize("width", [340, 1280])
 @pytest.mark.parametrize("sites", [1, 2])
+@pytest.mark.slow
 def test_it_fits_the_screen_and_names_stay_text(page, show, width, sites):
     page.set_viewport_size({"width": width, "height": 800})
     site = replace(SIGN, name=HOSTILE, targets=(Target(HOSTILE, ((0, 0), (1, 0), (1, 1), (0, 1))),))

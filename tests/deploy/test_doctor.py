@@ -28,6 +28,7 @@ def only(findings):
     return finding
 
 
+@pytest.mark.slow
 def test_a_healthy_service_passes_without_giving_up_its_camera(service, tmp_path, capsys):
     (tmp_path / "busy").touch()
     status, report = doctor(capsys)

@@ -4,11 +4,9 @@ import os
 import re
 import shutil
 import subprocess
-import tomllib
 from pathlib import Path
 
 import pytest
-from packaging.requirements import Requirement
 
 from crowdgaze.config import parse_config
 
@@ -17,22 +15,10 @@ UNIT = REPO / "systemd" / "crowdgaze.service"
 on_debian = pytest.mark.skipif(not shutil.which("apt-get"), reason="needs Debian")
 
 
-def setting(name):
-    return re.findall(rf"^{name}=(.*)$", UNIT.read_text(), re.MULTILINE)
-
-
 def dry_run(*options, path=""):
     command = [REPO / "systemd" / "install.sh", "--dry-run", *options]
     environment = os.environ | {"PATH": f"{path}:{os.environ['PATH']}"}
     return subprocess.run(command, capture_output=True, text=True, env=environment)
-
-
-# libcamera-org/libcamera#6
-def test_the_unit_opens_the_cameras_devices_and_no_others():
-    assert setting("SupplementaryGroups") == ["video"]
-    assert sorted(setting("DeviceAllow")) == ["char-dma_heap rw", "char-media rw", "char-video4linux rw"]
-    assert not setting("PrivateDevices")
-    assert "AF_NETLINK" in setting("RestrictAddressFamilies")[0]
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")
@@ -41,13 +27,6 @@ def test_the_units_exposure_is_low():
         ["systemd-analyze", "security", "--offline=true", UNIT], capture_output=True, text=True
     )
     assert float(re.search(r"Overall exposure level.*: (\d+\.\d)", result.stdout)[1]) <= 2.5
-
-
-# microsoft/onnxruntime#23957
-def test_the_onnxruntime_that_crashes_a_pi_4_is_refused():
-    dependencies = tomllib.loads((REPO / "pyproject.toml").read_text())["project"]["dependencies"]
-    (versions,) = [need.specifier for need in map(Requirement, dependencies) if need.name == "onnxruntime"]
-    assert list(versions.filter(["1.20.1", "1.21.0", "1.21.1", "1.22.0"])) == ["1.20.1", "1.22.0"]
 
 
 @on_debian

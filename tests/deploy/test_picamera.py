@@ -171,6 +171,7 @@ def test_the_service_restarts_when_reopening_does_not_help(fake_pi, tmp_path, mo
 
 
 # raspberrypi/picamera2#1004
+@pytest.mark.slow
 def test_the_service_reopens_a_camera_whose_capture_never_returns(service, tmp_path):
     def poses():
         with LogReader(tmp_path / "poses.db") as log:

@@ -24,6 +24,7 @@ def frames_and_seconds():
     return frames, seconds
 
 
+@pytest.mark.slow
 def test_it_records_through_the_service_and_keeps_the_clip_private(service, tmp_path):
     (tmp_path / "busy").touch()
     with record("--minutes", "0.07") as process:
@@ -35,6 +36,7 @@ def test_it_records_through_the_service_and_keeps_the_clip_private(service, tmp_
 
 
 @pytest.mark.parametrize("ending", ["hang-up", "camera"])
+@pytest.mark.slow
 def test_a_recording_that_is_cut_short_can_be_played(fake_pi, tmp_path, ending):
     with record("--minutes", "5") as process:
         wait_for((tmp_path / "site.mp4").exists)

@@ -76,7 +76,8 @@ def test_a_pickle_is_never_loaded(model_folder):
 
 def test_the_device_imports_no_training_library():
     script = (
-        "import sys, crowdgaze.commands.classify, crowdgaze.paper.pipeline as p; p.DirectionModel.load();"
+        "import sys, crowdgaze.commands.classify, crowdgaze.vision.paper.pipeline as p;"
+        "p.DirectionModel.load();"
         "print({'sklearn', 'scipy', 'torch', 'onnx', 'crowdgaze_export'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
@@ -106,3 +107,43 @@ def test_classify_reports_a_bad_picture_and_does_the_rest(
 def test_classify_needs_pictures(model_folder, name, cause, capsys):
     assert main(["classify", str(model_folder / name), "--model", str(model_folder)]) == 1
     assert cause in capsys.readouterr().err
+
+
+def test_crops_may_come_as_a_list_and_in_any_size():
+    model, crops = DirectionModel.load(), drawn_examples(each=1).crops
+    expected = model.probabilities(crops)
+    doubled = crops.repeat(2, axis=1).repeat(2, axis=2)
+    for given in (list(crops), crops.tolist(), doubled, [crops[0], *doubled[1:]]):
+        np.testing.assert_allclose(model.probabilities(given), expected, atol=1e-5)
+    assert model.probabilities([]).shape == (0, 9)
+
+
+@pytest.mark.parametrize(
+    ("crops", "cause"),
+    [
+        (np.zeros((24, 24, 3), np.uint8), r"give \[crop\]"),
+        (None, "several crops"),
+        (np.zeros((2, 24, 24, 3)), "float64 one to uint8"),
+        (np.zeros((2, 3, 24, 24), np.uint8), r"not the shape \(3, 24, 24\)"),
+    ],
+)
+def test_what_is_not_crops_gets_its_cause(crops, cause):
+    with pytest.raises(CrowdgazeError, match=cause):
+        DirectionModel.load().probabilities(crops)
+
+
+def test_evaluate_scores_a_model_and_sees_swapped_sides(model_folder, dataset, capsys):
+    def evaluate(*options):
+        assert main(["evaluate", str(dataset), "--model", str(model_folder), *options]) == 0
+        return capsys.readouterr().out
+
+    scores = json.loads(evaluate("--format", "json"))
+    assert scores["crops"] == 80 and scores["balanced_accuracy"] > 0.9 and scores["mean_error"] < 10
+    assert f"balanced accuracy {scores['balanced_accuracy']:.1%}" in evaluate()
+    swapped = json.loads(evaluate("--format", "json", "--swap-left-right"))
+    assert swapped["balanced_accuracy"] <= 0.3 and swapped["mean_error"] == pytest.approx(90, abs=5)
+
+
+def test_evaluate_needs_a_dataset(tmp_path, capsys):
+    assert main(["evaluate", str(tmp_path)]) == 1
+    assert "is empty" in capsys.readouterr().err

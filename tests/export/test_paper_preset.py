@@ -34,6 +34,7 @@ def places(pipeline, frames):
     return [np.column_stack([each.heads.x, each.heads.y, each.heads.size]) for each in sightings]
 
 
+@pytest.mark.slow
 def test_it_finds_the_default_pipelines_heads_in_the_sources_pixels(frames):
     doubled = [Frame(cv2.resize(f.image, None, fx=2, fy=2), f.index, f.seconds) for f in frames]
     found = places(PaperPipeline(DirectionModel.load(PAPER_MODEL), slide=True), doubled)
@@ -59,8 +60,8 @@ def test_a_model_with_a_network_is_refused():
 def test_frames_smaller_than_the_hog_window_do_not_kill_the_process():
     script = """
 import numpy as np
-from crowdgaze.paper import PAPER_MODEL
-from crowdgaze.paper.pipeline import DirectionModel, Frame, PaperPipeline
+from crowdgaze.direction.bundle import PAPER_MODEL
+from crowdgaze.vision.paper.pipeline import DirectionModel, Frame, PaperPipeline
 pipeline = PaperPipeline(DirectionModel.load(PAPER_MODEL))
 for shape in ((1, 1), (32, 32), (100, 100), (127, 3), (2, 2000)):
     for index in range(6):

@@ -87,6 +87,7 @@ def site_with(crop_for_angle):
     return replace(seen, crops=np.array([crop_for_angle(course) for course in courses]))
 
 
+@pytest.mark.slow
 def test_a_site_that_the_shipped_model_misreads_gets_its_own(few_examples, tmp_path, capsys):
     rng, (y, x) = np.random.default_rng(0), np.mgrid[:24, :24] - 11.5
 
@@ -103,6 +104,7 @@ def test_a_site_that_the_shipped_model_misreads_gets_its_own(few_examples, tmp_p
     assert abs(turn(adapted.decode(adapted.probabilities(unseen.crops))[0], unseen.angles)).mean() < 35
 
 
+@pytest.mark.slow
 def test_a_site_that_it_already_reads_keeps_the_shipped_model(few_examples, tmp_path, capsys):
     shipped, heads = DirectionModel.load(), load_examples().crops[1000:]
     read_as, _ = shipped.decode(shipped.probabilities(heads))

@@ -10,6 +10,7 @@ from crowdgaze_export.study.measures import fit_describer
 from tests.export.drawn_heads import drawn_examples, write_folders
 
 
+@pytest.mark.slow
 def test_the_whole_study(tmp_path, capsys):
     heads = write_folders(tmp_path / "<b>", {"front": 0, "right": 90, "back": 180, "background": np.nan}, 12)
     assert main([str(heads), "-o", str(tmp_path / "study"), "--per-class", "10"]) == 0

@@ -32,6 +32,7 @@ def test_each_layers_gradient_is_the_slope_that_onnxruntime_shows():
         assert heights[0] - heights[1] == pytest.approx(1, abs=0.03), name
 
 
+@pytest.mark.slow
 def test_tuning_moves_the_sites_heads_and_leaves_others_nearly_alone():
     heads = load_examples()
     negatives = Examples(255 - heads.crops[:120], heads.angles[:120], heads.groups[:120])

@@ -19,7 +19,7 @@ def two_shards(tmp_path_factory):
         yield running
 
 
-@pytest.fixture(scope="session", params=["sqlite", "clickhouse"])
+@pytest.fixture(scope="session", params=["sqlite", pytest.param("clickhouse", marks=pytest.mark.slow)])
 def shards(request):
     return request.getfixturevalue("two_shards") if request.param == "clickhouse" else ()
 

@@ -5,6 +5,8 @@ import threading
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 import crowdgaze
 from crowdgaze.config import load_config
 from crowdgaze.log.writer import LogWriter
@@ -28,6 +30,7 @@ def uploading(device):
         upload.stop()
 
 
+@pytest.mark.slow
 def test_the_service_logs_on_while_the_server_hangs_and_then_catches_up(tmp_path, receiver):
     released = threading.Event()
     receiver.answer = lambda lines: released.wait(200) and 204
@@ -77,6 +80,7 @@ def test_heartbeats_go_on_with_no_poses_and_carry_a_new_target(tmp_path, receive
         wait_for(lambda: receiver.of_kind("heartbeat")[-1]["scene"]["targets"])
 
 
+@pytest.mark.slow
 def test_a_growing_span_always_follows_its_poses(tmp_path, receiver):
     device = Device(tmp_path, receiver.url, interval=0.05)
     with LogWriter(device.log) as writer, uploading(device):

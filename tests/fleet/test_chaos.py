@@ -1,5 +1,9 @@
+import pytest
+
 from harness.chaos import run_chaos
 from harness.proxy import FAULTS
+
+pytestmark = pytest.mark.slow
 
 
 def test_every_pose_arrives_exactly_once(tmp_path, shards):

@@ -62,6 +62,7 @@ def test_a_token_does_only_its_own_job(collector, name, token):
     assert collector.request("/", headers={"Authorization": "Basic é"})[0] == 401
 
 
+@pytest.mark.slow
 def test_tokens_are_added_and_revoked_while_it_runs(collector, name, admin):
     first = admin("add-device", name, *collector.store_options)[1].strip()
     assert collector.post(first, [pose_line(name)])[0] == 204
@@ -172,6 +173,7 @@ def test_a_failed_write_is_not_acknowledged(tmp_path):
         assert collector.post(token, [pose_line("pi")])[0] == 204
 
 
+@pytest.mark.slow
 def test_each_device_keeps_to_one_shard_and_survives_the_loss_of_another(tmp_path, two_shards):
     with Collector(tmp_path, two_shards) as collector:
         tokens = collector.add(DEVICE, *(f"pi-{number}" for number in range(8)))
@@ -229,6 +231,7 @@ def test_a_bad_set_up_gets_one_line_and_harms_no_file(tmp_path, monkeypatch, adm
     assert all(path.read_bytes() == content for path, content in before.items())
 
 
+@pytest.mark.slow
 def test_a_newer_clickhouse_store_is_refused(tmp_path, two_shards, admin):
     collector = Collector(tmp_path, two_shards)
     two_shards[0].query(f"INSERT INTO store_{collector.port}.`format` SELECT 2")

@@ -19,6 +19,8 @@ from crowdgaze_collector.tables import TokenRow
 from crowdgaze_collector.uploads import read_rows
 from harness.fleet import Device, log_run, logged
 
+pytestmark = pytest.mark.slow
+
 chdb = pytest.importorskip("chdb.session")
 QUOTING = "output_format_json_quote_64bit_integers"
 

@@ -21,6 +21,7 @@ def fleet(tmp_path, crowdgaze):
         yield collector
 
 
+@pytest.mark.slow
 def test_the_page_lists_devices_and_leads_to_their_comparison(fleet, page):
     page.goto(f"http://me:{fleet.reader}@127.0.0.1:{fleet.port}/")
     rows = page.locator("tbody tr")

@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 from datetime import UTC
 from itertools import chain, repeat
+from types import SimpleNamespace
 
 import pytest
 import trustme
@@ -134,11 +135,13 @@ def test_batches_shrink_after_a_413(device, receiver, crowdgaze, most):
     assert sum(request["lines"] > most for request in receiver.requests) < 10
 
 
-def test_passing_faults_are_waited_out(device, receiver, crowdgaze):
+def test_passing_faults_are_waited_out(device, receiver, crowdgaze, monkeypatch):
+    waits = []
+    monkeypatch.setattr(command, "time", SimpleNamespace(monotonic=lambda: 0, sleep=waits.append))
     log_run(device.log, 10)
     receiver.answer = in_turn(500, (429, {"Retry-After": "2"}, ""))
     assert crowdgaze("upload", device)[0] == 0
-    assert receiver.requests[2]["at"] - receiver.requests[1]["at"] >= 2
+    assert len(waits) == 2 and waits[0] < 2 <= waits[1]
     assert len(receiver.seqs()) == 40
 
 

@@ -44,8 +44,6 @@ class FakeCamera:
         self.frames = cycle(film())
 
     def open(self):
-        with Path("opens").open("a") as opens:
-            opens.write(".")
         if is_set("unplugged"):
             raise SourceError("the fake camera is not plugged in")
 

@@ -108,12 +108,9 @@ class Process:
         wait_for(lambda: self.last_seq() > before)
 
     def stop(self):
-        """Returns how long that took."""
-        began = time.monotonic()
         self.popen.send_signal(signal.SIGTERM)
         assert self.popen.wait(60) == 0, self.errors
         assert "Traceback" not in self.errors
-        return time.monotonic() - began
 
     def kill(self):
         self.popen.kill()

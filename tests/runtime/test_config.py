@@ -1,4 +1,3 @@
-import time
 from datetime import UTC, datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -10,7 +9,7 @@ from hypothesis import strategies as st
 from crowdgaze import config as config_module
 from crowdgaze.config import load_config, parse_config
 from crowdgaze.errors import CrowdgazeError
-from crowdgaze.times import format_time, parse_time
+from crowdgaze.times import format_time, now_ms, parse_time
 
 FULL = """source: clips/a.mp4
 model: model
@@ -115,7 +114,8 @@ def test_the_installed_config_is_the_default(tmp_path, monkeypatch):
     ("text", "seconds"), [("2h", 7200), ("90 s", 90), ("1.5 Days ago", 129600), ("15min", 900)]
 )
 def test_ages(text, seconds):
-    assert parse_time(text) / 1000 == pytest.approx(time.time() - seconds, abs=20)
+    before, parsed, after = now_ms(), parse_time(text), now_ms()
+    assert before - 1 <= parsed + 1000 * seconds <= after + 1
 
 
 def test_a_time_with_no_offset_is_in_the_site_zone():

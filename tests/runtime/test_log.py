@@ -54,6 +54,24 @@ def test_a_pose_reads_back_the_same_by_command_and_by_sql(path, crowdgaze):
     assert row == ("2026-05-28T20:26:40.234Z", run.id, 7, 1, 3839.9, -2.3, 11.5, 0, 314, 0.88, 1, 1)
 
 
+def test_mot_counts_frames_from_one_and_gives_the_heads_square(path, crowdgaze):
+    with LogWriter(path) as writer:
+        write_run(writer, 0.4)
+    assert crowdgaze("log", "--format", "mot")[1].splitlines() == [
+        "1,1,94.00,44.00,12.00,12.00,0.90,-1,-1,-1",
+        "2,1,95.00,44.00,12.00,12.00,0.90,-1,-1,-1",
+    ]
+
+
+def test_mot_refuses_to_mix_the_frames_of_two_runs(path, crowdgaze):
+    with LogWriter(path) as writer:
+        write_run(writer, 1)
+        write_run(writer, 1, start_ms=START_MS + 60_000)
+    status, out, errors = crowdgaze("log", "--format", "mot")
+    assert (status, out) == (1, "") and "2 runs" in errors
+    assert len(crowdgaze("log", "--format", "mot", "--since", "2026-05-28T20:27Z")[1].splitlines()) == 5
+
+
 def test_the_command_filters_by_time_and_track(filled, crowdgaze):
     period = ("--since", "2026-05-28T20:31:39Z", "--until", "2026-05-28T20:31:41Z")  # across two spans
     lines = crowdgaze("log", "--format", "jsonl", *period, "--track", "2")[1].splitlines()

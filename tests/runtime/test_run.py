@@ -76,6 +76,7 @@ def test_a_video_that_breaks_off_keeps_its_poses_until_the_whole_one_replaces_th
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow
 def test_a_run_that_was_cut_short_is_done_again(crowdgaze, clip, start_service, number):
     Path("fast").touch()  # slows the pipeline
     process = start_service(source=str(clip))

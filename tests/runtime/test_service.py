@@ -9,11 +9,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from crowdgaze.config import load_config, parse_config
+from crowdgaze.config import Config, load_config, parse_config
 from crowdgaze.log.reader import LogReader
 from crowdgaze.log.upkeep import DAY_MS
 from crowdgaze.log.writer import LogWriter
+from crowdgaze.service.feed import Feed
 from crowdgaze.service.view import live_view
+from crowdgaze.sources import make_source
 from crowdgaze.system.health import throttle_names
 from crowdgaze.times import now_ms
 from harness.processes import wait_for
@@ -42,6 +44,7 @@ def test_the_firmware_bits_are_named():
     assert throttle_names(0x50001) == ["under-voltage now", "throttled earlier"]
 
 
+@pytest.mark.slow
 def test_the_control_socket_gives_each_frame_with_its_own_heads_and_nothing_else_listens(start_service):
     service = start_service("--every-frame")
     service.wait_for_poses()
@@ -66,12 +69,14 @@ def test_the_control_socket_gives_each_frame_with_its_own_heads_and_nothing_else
     assert {file.suffix for file in service.folder.iterdir()} <= {"", ".db", ".db-lock", ".txt", ".yaml"}
 
 
+@pytest.mark.slow
 def test_with_no_service_the_view_opens_the_source_itself(clip):
     with live_view(parse_config(b"source: clip.avi")) as frames:
         frame, heads = next(pair for pair in frames if len(pair[1]))
     assert frame.image.shape == (480, 640, 3) and heads.size.min() > 5
 
 
+@pytest.mark.slow
 def test_new_masks_apply_without_a_restart_and_a_bad_config_is_passed_over(start_service):
     service = start_service()
     service.wait_for_poses()
@@ -86,6 +91,7 @@ def test_new_masks_apply_without_a_restart_and_a_bad_config_is_passed_over(start
     assert first.run != second.run and first.poses > 0 == second.poses
 
 
+@pytest.mark.slow
 def test_only_the_frame_loop_feeds_the_watchdog(start_service, tmp_path_factory):
     address = str(tmp_path_factory.mktemp("n") / "notify")
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
@@ -119,6 +125,7 @@ def test_the_service_applies_the_age_limit(start_service):
     assert read_poses(service.log)[0]["seq"] == 51
 
 
+@pytest.mark.slow
 def test_a_second_process_is_refused_and_the_first_goes_on(start_service, clip):
     service = start_service()
     service.wait_for_poses()
@@ -132,3 +139,16 @@ def test_a_second_process_is_refused_and_the_first_goes_on(start_service, clip):
     service.wait_for_camera("watching")
     with LogReader(service.log) as log:
         assert len(log.runs()) == 1
+
+
+def test_a_missing_camera_is_tried_at_growing_intervals(monkeypatch):
+    feed, waits = Feed(make_source("/dev/no-such-camera", Config())), []
+
+    def note_wait(seconds):
+        waits.append(seconds)
+        feed.ended = len(waits) == 6
+
+    monkeypatch.setattr(feed._stopping, "wait", note_wait)
+    feed.start()
+    wait_for(lambda: feed.ended)
+    assert waits == [0.5, 1, 2, 4, 5, 5] and "not plugged in" in feed.problem

@@ -11,6 +11,8 @@ from crowdgaze.times import now_ms, parse_time
 from harness.processes import wait_for
 from tests.runtime.support import read_poses, read_spans, write_run
 
+pytestmark = pytest.mark.slow
+
 DAY = 86_400
 
 

@@ -19,3 +19,8 @@ def add_model_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model", type=Path, metavar="DIR", help="a direction model (default: the shipped one)"
     )
+
+
+def path_cell(file: Path) -> str:
+    """A path for CSV, written so that a spreadsheet does not run it as a formula."""
+    return f"./{file}" if str(file).startswith(("=", "+", "-", "@", "\t", "\r")) else str(file)

@@ -8,15 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from crowdgaze.angles import UNSURE, UNSURE_BELOW
-from crowdgaze.commands import add_model_argument
+from crowdgaze.commands import add_model_argument, path_cell
 from crowdgaze.crops import resize_crop
 from crowdgaze.direction.decoding import BACKGROUND, OUTPUTS, likeliest_outputs
 from crowdgaze.direction.model import DirectionModel
-from crowdgaze.direction.pictures import find_pictures, read_picture
 from crowdgaze.errors import CrowdgazeError
+from crowdgaze.pictures import pictures_at, read_picture
 
 _BATCH = 128
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     model = DirectionModel.load(args.model)
-    files = [file for path in args.paths for file in _pictures_at(path)]
+    files = [file for path in args.paths for file in pictures_at(path)]
     table = csv.writer(sys.stdout, lineterminator="\n")
     table.writerow(["file", "angle", "direction", "confidence"])
     status = 0
@@ -47,20 +46,6 @@ def run(args: argparse.Namespace) -> int:
         for file, angle, output, confidence in zip(readable, angles, outputs, confidences, strict=True):
             sure = confidence >= UNSURE_BELOW or OUTPUTS[output] == BACKGROUND
             table.writerow(
-                [_cell(file), f"{angle:.1f}", OUTPUTS[output] if sure else UNSURE, f"{confidence:.3f}"]
+                [path_cell(file), f"{angle:.1f}", OUTPUTS[output] if sure else UNSURE, f"{confidence:.3f}"]
             )
     return status
-
-
-def _pictures_at(path: Path) -> list[Path]:
-    if not path.exists():
-        raise CrowdgazeError(f"{path} does not exist")
-    files = list(find_pictures(path)) if path.is_dir() else [path]
-    if not files:
-        raise CrowdgazeError(f"there are no pictures in {path}")
-    return files
-
-
-def _cell(file: Path) -> str:
-    """Still the file's path, but never one that a spreadsheet would run as a formula."""
-    return f"./{file}" if str(file).startswith(_FORMULA_STARTS) else str(file)

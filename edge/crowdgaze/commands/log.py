@@ -1,6 +1,7 @@
 """crowdgaze log"""
 
 import argparse
+import logging
 import sys
 import time
 from collections.abc import Iterator
@@ -10,12 +11,15 @@ import numpy as np
 
 from crowdgaze.commands import add_config_argument
 from crowdgaze.config import load_config
+from crowdgaze.errors import CrowdgazeError
 from crowdgaze.log.reader import LogReader
 from crowdgaze.poses import Poses
 from crowdgaze.reports.poses import POSE_FORMATS, write_poses
 from crowdgaze.times import TIME_FORMS, parse_range
 
 POLL_SECONDS = 0.25
+
+logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,12 +40,25 @@ def run(args: argparse.Namespace) -> int:
     config = load_config(args.config)
     since, until = parse_range(args.since, args.until, config.timezone)
     path = args.file or config.log.path
-    LogReader(path).close()  # fail before the header is printed
+    with LogReader(path) as log:  # also fails before the header is printed
+        if args.format == "mot":
+            _check_for_mot(log, since, until)
     batches = _batches(path, since, until, args.follow)
     if args.track:
         batches = (poses[np.isin(poses.track, args.track)] for poses in batches)
     write_poses(batches, args.format, config.timezone, sys.stdout)
     return 0
+
+
+def _check_for_mot(log: LogReader, since: int | None, until: int | None) -> None:
+    runs = {span.run for span in log.spans(since, until) if span.poses and not span.expired}
+    if len(runs) > 1:
+        raise CrowdgazeError(
+            f"a MOT file holds one video, and {log.path} has {len(runs)} runs: choose one with --since and "
+            "--until, or give each video a log of its own"
+        )
+    if any(not log.run(run).every_frame for run in runs):
+        logger.warning("Only five poses a second were logged. To score tracks, use `run --every-frame`.")
 
 
 def _batches(path: Path, since: int | None, until: int | None, follow: bool) -> Iterator[Poses]:

@@ -15,10 +15,13 @@ from tqdm import tqdm
 
 from crowdgaze.angles import CLASS_ANGLES, CLASS_NAMES
 from crowdgaze.direction.decoding import BACKGROUND, OUTPUTS
-from crowdgaze.direction.pictures import find_pictures, is_litter, read_picture
 from crowdgaze.errors import CrowdgazeError
+from crowdgaze.pictures import find_pictures, is_litter, read_picture
 from crowdgaze.system.console import note
 
+DATASET_HELP = (
+    "a folder with one subfolder a class, or a CSV with the columns file, angle and, if known, person"
+)
 MOST_CROPS = 200_000
 _LARGEST_TABLE = 64 * 2**20
 _HEADER_WITHIN_LINES = 20

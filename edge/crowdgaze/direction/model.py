@@ -1,17 +1,24 @@
 """A trained model, ready to give directions."""
 
 import io
+import os
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from crowdgaze.crops import CROP_SIZE
+from crowdgaze.crops import CROP_SIZE, resize_crop
 from crowdgaze.direction import bundle
 from crowdgaze.direction.decoding import OUTPUTS, best_angles
 from crowdgaze.direction.descriptor import KlDescriptor, join
+from crowdgaze.errors import InputError
 from crowdgaze.inference import Network
+from crowdgaze.pictures import as_bgr
 from crowdgaze.system.resources import release_freed_memory
+
+_CROP_SHAPE = (CROP_SIZE, CROP_SIZE, 3)
 
 
 class DirectionModel:
@@ -32,7 +39,7 @@ class DirectionModel:
             raise ValueError("its classes or its confidence curve are out of range")
 
     @classmethod
-    def load(cls, path: Path | None = None) -> Self:
+    def load(cls, path: str | os.PathLike[str] | None = None) -> Self:
         """Opens a model folder; the shipped one by default."""
         folder = bundle.SHIPPED_MODEL if path is None else Path(path)
         source = bundle.Bundle.read(folder)
@@ -46,8 +53,13 @@ class DirectionModel:
         release_freed_memory()  # loading needs several copies of the weights for a moment
         return model
 
-    def probabilities(self, crops: np.ndarray) -> np.ndarray:
-        """uint8 BGR crops [N, 24, 24, 3] to float32 [N, 9]: the eight directions, then background."""
+    def probabilities(self, crops: np.ndarray | Sequence[ArrayLike]) -> np.ndarray:
+        """BGR crops to float32 [N, 9]: the eight directions, then background.
+
+        A uint8 array [N, 24, 24, 3] is taken as it is. Crops of any other size are scaled to that.
+        """
+        if not (isinstance(crops, np.ndarray) and crops.dtype == np.uint8 and crops.shape[1:] == _CROP_SHAPE):
+            crops = _as_batch(crops)
         if not len(crops):
             return np.empty((0, len(OUTPUTS)), np.float32)
         descriptors = join(self._kl(crops), self._embed(crops) if self._embed else [])
@@ -55,5 +67,18 @@ class DirectionModel:
 
     def decode(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's angle, and the chance that it is within 45 degrees of the truth."""
+        if (probabilities := np.asarray(probabilities)).shape[1:] not in ((8,), (9,)):
+            raise InputError(f"expected probabilities of the shape [N, 9], not {probabilities.shape}")
         angles, mass = best_angles(probabilities)
         return angles, np.interp(mass, self._mass, self._chance)
+
+
+def _as_batch(crops: np.ndarray | Sequence[ArrayLike]) -> np.ndarray:
+    is_one_picture = isinstance(crops, np.ndarray) and (
+        crops.ndim == 2 or (crops.ndim == 3 and crops.shape[2] <= 4)
+    )
+    if is_one_picture or not isinstance(crops, Iterable):
+        raise InputError(
+            "expected several crops, as a list or an array [N, height, width, 3]: for one, give [crop]"
+        )
+    return np.array([resize_crop(as_bgr(crop)) for crop in crops])

@@ -132,11 +132,7 @@ class Batch:
         return iter(tqdm(frames, recording.path.name, recording.frame_count, leave=False, unit=" frames"))
 
     def _read(self, recording: Recording) -> Iterator[Frame]:
-        """Each frame reuses the last one's memory, which keeps the heap from fragmenting."""
-        systemd, index, shape, image = Systemd(), 0, None, None
-        while not self.stop and (image := recording.read(image)) is not None:
-            if image.shape != (shape := shape or image.shape):
-                raise SourceError(f"{recording.name} breaks off at frame {index}, which has another size")
+        systemd, frames = Systemd(), recording.frames(reuse=True)
+        while not self.stop and (frame := next(frames, None)):
             systemd.feed_watchdog()
-            yield Frame(image, index, recording.seconds)
-            index += 1
+            yield frame

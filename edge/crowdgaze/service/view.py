@@ -10,10 +10,10 @@ from crowdgaze.addresses import PI_CAMERA
 from crowdgaze.config import Config
 from crowdgaze.errors import CrowdgazeError, SourceError
 from crowdgaze.heads import Frame, Heads
-from crowdgaze.service.analysis import load_method
+from crowdgaze.service.analysis import HeadFinder, load_method
 from crowdgaze.service.control import fetch_frame, fetch_health
 from crowdgaze.service.feed import Feed
-from crowdgaze.sources import make_source
+from crowdgaze.sources import Source, make_source
 from crowdgaze.sources.cameras import Loop
 from crowdgaze.sources.recordings import Recording
 
@@ -45,7 +45,13 @@ def _from_service(log_path: Path, heads: bool) -> Generator[tuple[Frame, Heads],
 def _from_source(config: Config, heads: bool) -> Generator[tuple[Frame, Heads], None, None]:
     source = make_source(config.sources[0] if config.sources else PI_CAMERA, config)
     pipeline = load_method(config, every_frame=True).make_pipeline(config.masks) if heads else None
-    feed = Feed(Loop(source) if isinstance(source, Recording) else source, must_open=True)
+    yield from watch(Loop(source) if isinstance(source, Recording) else source, pipeline)
+    raise CrowdgazeError(f"{source.name} has ended")
+
+
+def watch(source: Source, pipeline: HeadFinder | None) -> Generator[tuple[Frame, Heads], None, None]:
+    """A live source's newest frames, each with its heads. Frames that come too fast are dropped."""
+    feed = Feed(source, must_open=True)
     feed.start()
     held: deque[Frame] = deque()
     origin, deadline = None, time.monotonic() + WAIT_SECONDS
@@ -65,6 +71,7 @@ def _from_source(config: Config, heads: bool) -> Generator[tuple[Frame, Heads], 
                 for sighting in pipeline.process(frame):
                     yield held.popleft(), sighting.heads
             deadline = time.monotonic() + WAIT_SECONDS
-        raise CrowdgazeError(f"{source.name} has ended")
+        for sighting in pipeline.flush() if pipeline else ():
+            yield held.popleft(), sighting.heads
     finally:
         feed.stop()

@@ -3,16 +3,18 @@
 import re
 import zlib
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from crowdgaze.errors import SourceError
+from crowdgaze.heads import Frame
+from crowdgaze.pictures import PICTURE_SUFFIXES
 
 TIMEOUT_MS = 4000
 
-PICTURE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
 SHORTFALL_SECONDS = 0.5  # headers are often this far out
 READ_ATTEMPTS = 200  # a damaged stretch of video fails one read for each packet
 # AVI, Matroska and MP4. For others, such as MPEG streams, FFmpeg guesses, and can be out a hundredfold.
@@ -71,6 +73,15 @@ class Recording(ABC):
     @property
     def length_seconds(self) -> float:
         return self.frame_count / self.fps
+
+    def frames(self, *, reuse: bool = False) -> Iterator[Frame]:
+        """Of an open recording. With `reuse` they share one buffer, so the heap does not fragment."""
+        index, shape, image = 0, None, None
+        while (image := self.read(image if reuse else None)) is not None:
+            if image.shape != (shape := shape or image.shape):
+                raise SourceError(f"{self.name} breaks off at frame {index}, which has another size")
+            yield Frame(image, index, self.seconds)
+            index += 1
 
     def fingerprint(self) -> str:
         """The same for the same content, whatever its name. Its first part stays as the content grows."""

@@ -4,8 +4,9 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
+from crowdgaze.direction.labels import DATASET_HELP
 from crowdgaze.system.console import OneLineParser, run_program
-from crowdgaze_export.console import DATASET_HELP, add_side_arguments, check_writable, require_export_extra
+from crowdgaze_export.console import add_side_arguments, check_writable, require_export_extra
 
 _PROGRAM = "crowdgaze-study"
 _PER_CLASS = range(5, 1001)

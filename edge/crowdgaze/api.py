@@ -1,0 +1,143 @@
+"""The calls that `import crowdgaze` offers. Each raises CrowdgazeError, with the cause, on bad input."""
+
+import io
+import json
+import os
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from datetime import date
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from crowdgaze.angles import DIRECTIONS, direction_index
+from crowdgaze.attention.periods import PeriodChoice
+from crowdgaze.attention.report import build_report
+from crowdgaze.config import Config, load_config
+from crowdgaze.config.schema import read_settings
+from crowdgaze.config.site import Setup
+from crowdgaze.direction.model import DirectionModel
+from crowdgaze.errors import InputError, SourceError, brief
+from crowdgaze.heads import Frame, Heads, Sighting
+from crowdgaze.log.reader import LogReader
+from crowdgaze.pictures import as_bgr
+from crowdgaze.pipeline import Pipeline
+from crowdgaze.poses import POSE_KEYS, Poses, Run, clock_name
+from crowdgaze.reports.output import write_reports
+from crowdgaze.service.view import watch
+from crowdgaze.sources import make_source
+from crowdgaze.sources.recordings import Recording
+from crowdgaze.times import parse_range
+
+AnyPath = str | os.PathLike[str]
+Polygons = Sequence[Sequence[Sequence[float]]]
+
+_shipped_model = cache(DirectionModel.load)
+
+
+def track(
+    source: AnyPath | int | Iterable[ArrayLike],
+    *,
+    fps: float | None = None,
+    model: AnyPath | DirectionModel | None = None,
+    masks: Polygons = (),
+) -> Generator[Sighting, None, None]:
+    """Follows heads through a video, and gives an item for each frame: `index`, `seconds` and `heads`.
+
+    `source` is whatever `crowdgaze run --source` takes, or BGR pictures in order. Those, and a folder of
+    frames, need `fps`. A camera's frames are dropped if the caller falls behind. Nothing is logged.
+    """
+    config = Config().overridden(fps=fps)
+    pipeline = Pipeline(_model(model), _masks(masks))
+    if isinstance(source, str | os.PathLike | int):
+        named = make_source(str(source) if isinstance(source, int) else os.fspath(source), config)
+        if not isinstance(named, Recording):
+            return (Sighting(frame.index, frame.seconds, heads) for frame, heads in watch(named, pipeline))
+        named.open()  # now, so that a bad file fails here and not at the first frame
+        return _follow(pipeline, _played(named))
+    if not isinstance(source, Iterable) or fps is None:
+        raise InputError(
+            "the source must be a video's path, a camera, or pictures with their rate, as fps=10"
+        )
+    return _follow(pipeline, (Frame(as_bgr(image), n, n / fps) for n, image in enumerate(source)))
+
+
+def read_log(
+    path: AnyPath, since: str | date | None = None, until: str | date | None = None
+) -> dict[str, np.ndarray]:
+    """A log's poses, as the columns of `crowdgaze log`, which `pandas.DataFrame` takes. `time` is in UTC.
+
+    `since` and `until` are datetimes, dates, or text as for `crowdgaze log --since`.
+    """
+    period = parse_range(_text(since), _text(until), load_config().timezone)
+    with LogReader(_path(path)) as log:
+        batches = list(log.poses(*period))
+    poses = Poses.join(batches or [Poses.of_frame(Run("", "", False, 0, 0), 0, 0, Heads.empty())])
+    derived = {
+        "time": poses.time_ms.astype("datetime64[ms]"),
+        "run": np.repeat(np.array([batch.run.id for batch in batches], object), [len(b) for b in batches]),
+        "direction": np.array(DIRECTIONS, object)[direction_index(poses.angle, poses.confidence)],
+        "clock": np.array([clock_name(False), clock_name(True)], object)[poses.synced.astype(int)],
+    }
+    return {key: derived[key] if key in derived else getattr(poses, key) for key in POSE_KEYS}
+
+
+def report(
+    path: AnyPath,
+    config: AnyPath | None = None,
+    *,
+    since: str | date | None = None,
+    until: str | date | None = None,
+) -> dict[str, Any]:
+    """What `crowdgaze report PATH --config CONFIG --format json` prints."""
+    site = load_config(None if config is None else _path(config)).site
+    period, _ = PeriodChoice(_text(since), _text(until)).periods(site.timezone)
+    with LogReader(_path(path)) as log:
+        write_reports([build_report(log, site, period)], "json", out := io.StringIO())
+    return json.loads(out.getvalue())
+
+
+def _played(recording: Recording) -> Iterator[Frame]:
+    with closing(recording):
+        yield from recording.frames()
+
+
+def _follow(pipeline: Pipeline, frames: Iterator[Frame]) -> Generator[Sighting, None, None]:
+    try:
+        for frame in frames:
+            yield from pipeline.process(frame)
+    except SourceError:  # the frames before the break still count
+        yield from pipeline.flush()
+        raise
+    yield from pipeline.flush()
+
+
+def _model(model: AnyPath | DirectionModel | None) -> DirectionModel:
+    if isinstance(model, DirectionModel):
+        return model
+    return _shipped_model() if model is None else DirectionModel.load(_path(model))
+
+
+def _masks(masks: object) -> Polygons:
+    def plain(value: object) -> object:
+        value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+        return [plain(item) for item in value] if isinstance(value, list | tuple) else value
+
+    return read_settings(Setup, {"masks": plain(masks)}).masks
+
+
+def _path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"expected a path, not {brief(path)}")
+    return Path(path)
+
+
+def _text(time: object) -> str | None:
+    if not (time is None or isinstance(time, str | date | np.datetime64)):
+        raise InputError(f"expected a datetime, a date or text such as '2026-05-01 14:30', not {brief(time)}")
+    if isinstance(time, np.datetime64):  # as in the column `time`
+        return f"{time.astype('datetime64[ms]')}Z"
+    return None if time is None else str(time)
