@@ -28,6 +28,7 @@ from crowdgaze.service.feed import Capture, Feed
 from crowdgaze.service.live import Service
 from crowdgaze.service.status import read_status
 from crowdgaze.system.clock import uptime
+from crowdgaze.system.resources import share_one_heap
 from crowdgaze.system.supervision import StopRequest
 
 ROWS = 10
@@ -109,6 +110,7 @@ def main() -> int:
     parser.add_argument("--busy", type=float, default=0.05, help="the share of frames with people in them")
     args = parser.parse_args()
     camera = HurriedCamera(args.width, args.busy)
+    share_one_heap()  # as the command does
     feed_module.uptime = camera.uptime
     feed_module.logger.disabled = True
     with tempfile.TemporaryDirectory() as folder, StopRequest() as stop:

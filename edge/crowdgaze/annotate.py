@@ -3,7 +3,6 @@
 import math
 from collections import deque
 from dataclasses import replace
-from fractions import Fraction
 from pathlib import Path
 
 import cv2
@@ -82,7 +81,10 @@ class AnnotatedVideo:
         self._held.clear()
 
     def write(self, heads: Heads) -> None:
-        import av  # here, to spare memory
+        # Imported here, to spare memory.
+        from fractions import Fraction
+
+        import av
 
         frame = self._held.popleft()
         image = frame.image
@@ -109,6 +111,8 @@ class AnnotatedVideo:
             self._container.close()
 
     def _start(self, width: int, height: int) -> None:
+        from fractions import Fraction
+
         import av
 
         self._container = av.open(str(self.path.absolute()), "w", options={"movflags": "+faststart"})

@@ -18,6 +18,7 @@ from crowdgaze.service.batch import Batch, Start
 from crowdgaze.sources import Source, make_source
 from crowdgaze.sources.cameras import Loop, UsbCamera
 from crowdgaze.sources.recordings import Recording
+from crowdgaze.system.resources import share_one_heap
 from crowdgaze.system.supervision import StopRequest, Systemd
 from crowdgaze.times import parse_time
 
@@ -103,5 +104,6 @@ def _watch(
     from crowdgaze.service.feed import Feed
     from crowdgaze.service.live import Service
 
+    share_one_heap()
     Service(config, method, Feed(source), stop, video).run()
     return 0

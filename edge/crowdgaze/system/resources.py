@@ -1,17 +1,26 @@
-"""Hands memory back to the system, and makes changes to a folder durable."""
+"""Keeps the process's resident memory near what it really uses, and makes changes to a folder durable."""
 
 import ctypes
+import gc
 import os
 import sys
 from pathlib import Path
 
 _LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
+_M_ARENA_MAX = -8
 
 
 def release_freed_memory() -> None:
     """By itself, glibc gives back only the free pages at the top of its heap."""
+    gc.collect()
     if _LIBC and hasattr(_LIBC, "malloc_trim"):
         _LIBC.malloc_trim(0)
+
+
+def share_one_heap() -> None:
+    """glibc gives each thread a heap of its own, which costs the service 1 MiB. Call it before they start."""
+    if _LIBC and hasattr(_LIBC, "mallopt"):
+        _LIBC.mallopt(_M_ARENA_MAX, 1)
 
 
 def sync_folder(folder: Path) -> None:
