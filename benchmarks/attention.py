@@ -10,8 +10,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
-from itertools import count
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
@@ -118,12 +117,9 @@ def rendered(data: Path, folder: Path, seeds: int, tuning: bool) -> bool:
 
 
 def video_frames(path: Path) -> Iterator[Frame]:
-    video = VideoFile(path)
-    video.open()
-    index = count()
-    while (image := video.read()) is not None:
-        yield Frame(image, next(index), video.seconds)
-    video.close()
+    with closing(VideoFile(path)) as video:
+        video.open()
+        yield from video.frames()
 
 
 def direction_errors(log: Path, truth: Path) -> list[np.ndarray]:

@@ -23,8 +23,7 @@ from crowdgaze.config.upload import UploadSettings
 from crowdgaze.log.reader import LogReader
 from crowdgaze.protocol import signed
 from crowdgaze.service.status import read_status
-from crowdgaze.upload.heartbeat import HEARTBEAT_SECONDS, Heartbeat
-from crowdgaze.upload.outbox import waiting_lines
+from crowdgaze.upload.outbox import HEARTBEAT_SECONDS, Heartbeat, waiting_lines
 from crowdgaze.upload.state import Cursor
 from crowdgaze_collector.store import DEVICE, Store
 from crowdgaze_collector.tables import PoseRow

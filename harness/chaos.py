@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing
 from datetime import UTC
 from pathlib import Path
 
-from crowdgaze.log import files
+from crowdgaze.log import database
 from crowdgaze.log.reader import LogReader
 from crowdgaze.upload.state import UploadState
 from harness.fleet import Collector
@@ -28,7 +28,7 @@ class BusyDevice(Process):
         self.name, self.log, self.poses = device.name, device.log, poses
         self.copy, self.restored = device.log.with_name("copy.db"), False
         self.promised, self.logged = set(), set()  # what must arrive, and what may
-        files.create(self.log)
+        database.create(self.log)
         command = [sys.executable, "-m", "harness.busy_device", device.config, poses // 3, POSES_A_SECOND]
         super().__init__(command, device.log.with_name("output"), folder=REPO)
 

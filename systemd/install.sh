@@ -119,7 +119,7 @@ create_user_and_config() {
 
 check_release() {
     step "Checking the new version against your config, model and log"
-    run runuser -u crowdgaze -- env -C $STATE "$release/bin/python" -I -m crowdgaze.service.release check ||
+    run runuser -u crowdgaze -- env -C $STATE "$release/bin/python" -I -m crowdgaze.service.installed check ||
         fail "the new version cannot run with this set-up"
 }
 
@@ -137,7 +137,7 @@ start_release() {
     step "Starting the service"
     switched=true
     switch_to "$release"
-    run "$release/bin/python" -I -m crowdgaze.service.release start
+    run "$release/bin/python" -I -m crowdgaze.service.installed start
 }
 
 # Runs on every exit, an interrupt or a dropped SSH connection included, until the new version has started.

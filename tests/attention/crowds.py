@@ -9,7 +9,7 @@ from crowdgaze.config.site import Site, Target
 from crowdgaze.heads import Heads, Sighting
 from crowdgaze.log.writer import LogWriter
 from crowdgaze.poses import Poses, Run, Span
-from crowdgaze.reports.figures import figures
+from crowdgaze.reports.output import figures
 from harness.history import MemoryHistory
 
 WIDTH, HEIGHT = 800, 600

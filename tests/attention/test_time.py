@@ -11,7 +11,7 @@ from crowdgaze.attention.compare import MEASURES, difference, estimate
 from crowdgaze.attention.periods import Period, week_on_week
 from crowdgaze.attention.report import build_report
 from crowdgaze.attention.totals import Sums, Totals
-from crowdgaze.reports.figures import figures
+from crowdgaze.reports.output import figures
 from crowdgaze.reports.wording import notes, warnings
 from tests.attention.crowds import NOON, SIGN, history, person, watched
 

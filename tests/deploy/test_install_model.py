@@ -9,7 +9,7 @@ from crowdgaze.commands import install_model
 from crowdgaze.direction.bundle import SHIPPED_MODEL
 from crowdgaze.direction.model import DirectionModel
 from crowdgaze.errors import CrowdgazeError
-from crowdgaze.service import unit
+from crowdgaze.service import installed
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="install-model needs root")
 
@@ -24,8 +24,8 @@ def slot(tmp_path, monkeypatch):
     monkeypatch.setattr(install_model, "SYSTEM_MODEL", link)
     monkeypatch.setattr(install_model, "SYSTEM_CONFIG", tmp_path / "crowdgaze.yaml")
     monkeypatch.setattr(signal, "signal", lambda *_: None)
-    monkeypatch.setattr(unit, "unit_state", lambda: {"ActiveState": "active"})
-    monkeypatch.setattr(unit, "restart", lambda _: None)
+    monkeypatch.setattr(installed, "unit_state", lambda: {"ActiveState": "active"})
+    monkeypatch.setattr(installed, "restart", lambda _: None)
     return link
 
 
@@ -59,7 +59,7 @@ def test_the_old_model_returns_if_the_service_does_not(slot, monkeypatch, capsys
         if slot.resolve() != old:
             raise failure
 
-    monkeypatch.setattr(unit, "restart", restart)
+    monkeypatch.setattr(installed, "restart", restart)
     assert main(["install-model", "site"]) == 1
     assert "the old model is back" in capsys.readouterr().err
     assert started_with[0] != old and started_with[1:] == [old]

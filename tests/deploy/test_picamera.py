@@ -11,7 +11,7 @@ from crowdgaze.config import parse_config
 from crowdgaze.errors import CrowdgazeError, SourceError
 from crowdgaze.log.reader import LogReader
 from crowdgaze.sources import make_source, picamera
-from crowdgaze.sources.picamera_modes import picture_size
+from crowdgaze.sources.picamera import picture_size
 from harness.processes import wait_for
 
 

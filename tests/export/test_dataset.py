@@ -11,8 +11,7 @@ from crowdgaze.direction.model import DirectionModel
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze_export.data.dataset import check_trainable, load_dataset, looks_mirrored
 from crowdgaze_export.data.examples import Examples
-from crowdgaze_export.data.folds import assign_folds
-from crowdgaze_export.data.lookalikes import group_lookalikes
+from crowdgaze_export.data.folds import assign_folds, group_lookalikes
 from tests.export.drawn_heads import draw_head, write_folders
 
 

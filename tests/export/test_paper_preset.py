@@ -15,8 +15,7 @@ from crowdgaze.heads import Frame
 from crowdgaze.pipeline import Pipeline
 from crowdgaze.vision.geometry import separation
 from crowdgaze.vision.paper.people import locate_heads
-from crowdgaze.vision.paper.pipeline import Numbering, PaperPipeline
-from crowdgaze.vision.paper.sliding import best_placed_crops
+from crowdgaze.vision.paper.pipeline import Numbering, PaperPipeline, best_placed_crops
 from crowdgaze_export.adapting.footage import read_clip
 from tests.export.drawn_heads import draw_head
 

@@ -11,7 +11,7 @@ import crowdgaze
 from crowdgaze.config import load_config
 from crowdgaze.log.writer import LogWriter
 from crowdgaze.service.status import read_status
-from crowdgaze.upload import heartbeat
+from crowdgaze.upload import outbox
 from crowdgaze.upload.state import upload_status
 from crowdgaze.upload.uploader import BackgroundUpload
 from harness.fleet import START_MS, Device, crowd, log_run, logged
@@ -72,7 +72,7 @@ def test_an_outage_shows_in_the_status_and_then_clears(tmp_path, receiver):
 
 
 def test_heartbeats_go_on_with_no_poses_and_carry_a_new_target(tmp_path, receiver, monkeypatch):
-    monkeypatch.setattr(heartbeat, "HEARTBEAT_SECONDS", 0.1)
+    monkeypatch.setattr(outbox, "HEARTBEAT_SECONDS", 0.1)
     device = Device(tmp_path, receiver.url, interval=0.05)
     with LogWriter(device.log), uploading(device):
         wait_for(lambda: len(receiver.of_kind("heartbeat")) > 1)

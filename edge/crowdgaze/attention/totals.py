@@ -131,12 +131,12 @@ class Tally:
 
     def hours(self) -> list[Totals]:
         """Every hour from the period's start to its end; an open end stops where the record does."""
-        periods: list[Totals] = []
+        hours: list[Totals] = []
         moment = self.period.since
         for hour in sorted(self.seen, key=lambda hour: hour.start):
-            periods += [*self._silence(moment, hour.start), hour]
+            hours += [*self._silence(moment, hour.start), hour]
             moment = hour.end
-        return [*periods, *self._silence(moment, self.period.until)]
+        return [*hours, *self._silence(moment, self.period.until)]
 
     def days(self, hours: list[Totals]) -> list[Totals]:
         days = []

@@ -1,4 +1,4 @@
-"""crowdgaze demo"""
+"""`crowdgaze demo`: the whole job, on a built-in clip."""
 
 import argparse
 import shlex
@@ -10,7 +10,7 @@ from crowdgaze.annotate import AnnotatedVideo
 from crowdgaze.attention.report import build_report
 from crowdgaze.config import load_config
 from crowdgaze.errors import CrowdgazeError
-from crowdgaze.log import files
+from crowdgaze.log import database
 from crowdgaze.log.database import sidecar
 from crowdgaze.log.reader import LogReader
 from crowdgaze.log.writer import LogWriter
@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _clear_earlier_demo(log: Path) -> None:
-    if files.is_vacant(log):
+    if database.is_vacant(log):
         return
     with LogReader(log) as reader:
         if any(run.source != SOURCE_NAME for run in reader.runs()):

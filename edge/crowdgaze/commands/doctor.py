@@ -1,4 +1,4 @@
-"""crowdgaze doctor"""
+"""`crowdgaze doctor`: checks a set-up, and gives the fix for each problem."""
 
 import argparse
 import logging

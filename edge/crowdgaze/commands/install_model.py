@@ -1,4 +1,4 @@
-"""crowdgaze install-model"""
+"""`crowdgaze install-model`: checks a model, and swaps it in for the service's."""
 
 import argparse
 import fcntl
@@ -12,7 +12,7 @@ from crowdgaze.config import SYSTEM_CONFIG, SYSTEM_MODEL, load_config, read_conf
 from crowdgaze.direction.bundle import Bundle
 from crowdgaze.direction.model import DirectionModel
 from crowdgaze.errors import CrowdgazeError
-from crowdgaze.service import unit
+from crowdgaze.service import installed
 from crowdgaze.service.model_slot import ModelSlot
 
 
@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
 
     for number in (signal.SIGTERM, signal.SIGHUP):  # a dropped SSH connection must put the old model back
         signal.signal(number, signal.default_int_handler)
-    running = unit.unit_state().get("ActiveState", "inactive") != "inactive"
+    running = installed.unit_state().get("ActiveState", "inactive") != "inactive"
     with SYSTEM_CONFIG.open() as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
         _swap(bundle, config.log.path if running else None)
@@ -52,11 +52,11 @@ def _swap(bundle: Bundle | None, running_log: Path | None) -> None:
         with ModelSlot(SYSTEM_MODEL).trying(bundle):
             if running_log:
                 restarted = True
-                unit.restart(running_log)
+                installed.restart(running_log)
     except (CrowdgazeError, KeyboardInterrupt) as error:
         if not (restarted and running_log):
             raise
         with suppress(CrowdgazeError):
-            unit.restart(running_log)
+            installed.restart(running_log)
         cause = str(error) or "interrupted"
-        raise CrowdgazeError(f"{cause}, so the old model is back; {unit.JOURNAL_HINT}") from None
+        raise CrowdgazeError(f"{cause}, so the old model is back; {installed.JOURNAL_HINT}") from None

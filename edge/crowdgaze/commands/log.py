@@ -1,4 +1,4 @@
-"""crowdgaze log"""
+"""`crowdgaze log`: prints the poses in a log."""
 
 import argparse
 import logging

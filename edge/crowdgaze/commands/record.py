@@ -1,4 +1,4 @@
-"""crowdgaze record"""
+"""`crowdgaze record`: saves a clip from the camera."""
 
 import argparse
 import os

@@ -1,4 +1,4 @@
-"""crowdgaze run"""
+"""`crowdgaze run`: logs the heads in recordings, or in a live source."""
 
 import argparse
 import logging
@@ -77,7 +77,7 @@ def run(args: argparse.Namespace) -> int:
     with StopRequest() as stop, ExitStack() as stack:
         video = stack.enter_context(closing(AnnotatedVideo(args.annotate))) if args.annotate else None
         if not recordings:
-            return _watch(config, method, sources[0], stop, video)
+            return _serve(config, method, sources[0], stop, video)
         with LogWriter(config.log.path) as writer:
             try:
                 whole = Batch(config, method, writer, video, stop).run(recordings, start)
@@ -97,7 +97,7 @@ def _configure(args: argparse.Namespace) -> Config:
     return config.overridden(sources=sources, fps=args.fps, model=args.model, log=args.log)
 
 
-def _watch(
+def _serve(
     config: Config, method: Method, source: Source, stop: StopRequest, video: AnnotatedVideo | None
 ) -> int:
     # Imported here, to spare a run over files the memory.

@@ -1,4 +1,4 @@
-"""crowdgaze status"""
+"""`crowdgaze status`: shows the service's health."""
 
 import argparse
 import json

@@ -9,8 +9,8 @@ from pathlib import Path
 from crowdgaze.config import SYSTEM_CONFIG, Config
 from crowdgaze.doctor import Finding, fault, note, ok
 from crowdgaze.errors import CrowdgazeError
+from crowdgaze.service.installed import JOURNAL_HINT, unit_state
 from crowdgaze.service.status import read_status
-from crowdgaze.service.unit import JOURNAL_HINT, unit_state
 from crowdgaze.upload.state import upload_status
 
 MANY_RESTARTS = 3

@@ -10,7 +10,7 @@ from typing import Self
 
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.heads import Heads, Sighting
-from crowdgaze.log import files
+from crowdgaze.log import database
 from crowdgaze.log.database import DamagedLogError, LogError, next_revision, transaction
 from crowdgaze.log.pending import Changes, OpenRun, pose_rows
 from crowdgaze.log.reader import LogReader
@@ -31,11 +31,11 @@ class LogWriter:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            if not files.is_vacant(path):
+            if not database.is_vacant(path):
                 with suppress(DamagedLogError):  # refuse a stranger's file before leaving a lock beside it
                     LogReader(path).close()
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._lock = files.lock(path)
+            self._lock = database.lock(path)
         except OSError as error:
             raise LogError(f"cannot write the log {path}: {error.strerror}") from None
         try:
@@ -55,9 +55,9 @@ class LogWriter:
         self.close()
 
     def _open(self) -> None:
-        if files.is_vacant(self.path):
+        if database.is_vacant(self.path):
             try:
-                files.create(self.path)
+                database.create(self.path)
             except OSError as error:
                 raise LogError(f"cannot write the log {self.path}: {error.strerror}") from None
         self.reader = LogReader(self.path, writable=True)
@@ -230,12 +230,12 @@ class LogWriter:
         if damage:
             self._set_aside(damage)
         else:
-            files.remove_sqlite_sidecars(self.path)
+            database.remove_sqlite_sidecars(self.path)
         self._release()
 
     def _set_aside(self, damage: DamagedLogError) -> None:
         # Renaming before closing keeps SQLite from deleting the -wal file.
-        logger.warning("%s: it is kept as %s, and a new log begins", damage, files.set_aside(self.path))
+        logger.warning("%s: it is kept as %s, and a new log begins", damage, database.set_aside(self.path))
         if hasattr(self, "reader"):
             self.reader.close()
 

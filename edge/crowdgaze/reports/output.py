@@ -1,26 +1,30 @@
-"""Writes reports as JSON or CSV, and hands tables and pages to their own modules."""
+"""Writes reports as JSON or CSV, under their published names, and hands tables and pages to their modules."""
 
 import argparse
 import csv
 import json
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from crowdgaze.attention.aim import runs_in, survey_scene
+from crowdgaze.attention.occupancy import COLUMNS, ROWS
 from crowdgaze.attention.passages import find_passages, raised_flags
 from crowdgaze.attention.periods import Period, PeriodChoice
-from crowdgaze.attention.report import WHOLE_FRAME_NAME, Report
+from crowdgaze.attention.report import WHOLE_FRAME, WHOLE_FRAME_NAME, Report
+from crowdgaze.attention.totals import Totals
 from crowdgaze.config.site import Site
 from crowdgaze.poses import History
-from crowdgaze.reports.figures import FIGURES, document, row_values
 from crowdgaze.reports.table import write_table
+from crowdgaze.reports.wording import notes, warnings
 from crowdgaze.times import TIME_FORMS, format_time
 
 FORMATS = ("table", "json", "csv", "html")
+FIGURES = ("passers", "watchers", "attention_seconds", "dwell_seconds", "conversion", "looks")
 ROW_COLUMNS = ("name", *FIGURES, "start", "end", "status", "watched_seconds", "flags")
 CHANGE_COLUMNS = ("conversion_change", "conversion_change_low", "conversion_change_high")
 PASSER_COLUMNS = (
@@ -122,3 +126,61 @@ def add_report_arguments(parser: argparse.ArgumentParser) -> None:
 
 def period_choice(args: argparse.Namespace) -> PeriodChoice:
     return PeriodChoice(args.since, args.until, args.split, args.compare, args.week_on_week)
+
+
+def figures(totals: Totals, target: int) -> dict[str, Any]:
+    """Each is None where nothing is known. The whole frame has passers alone."""
+    sums = totals.sums(target)
+    values = (
+        *(int(sums.passers), int(sums.watchers), round(sums.attention, 2), round(sums.dwell, 2)),
+        *(round(sums.watchers / sums.passers, 4) if sums.passers else 0.0, int(sums.looks)),
+    )
+    names = FIGURES[:1] if target == WHOLE_FRAME else FIGURES
+    return {name: None if totals.missing else value for name, value in zip(names, values, strict=False)}
+
+
+def row_values(report: Report, totals: Totals, target: int) -> dict[str, Any]:
+    start, end = (
+        report.local(moment).isoformat(timespec="seconds") if report.hours else None
+        for moment in (totals.start, totals.end)
+    )
+    return {
+        **figures(totals, target),
+        "start": start,
+        "end": end,
+        "status": totals.status,
+        "watched_seconds": round(totals.watched, 1),
+        "flags": totals.flags(target),
+    }
+
+
+def document(report: Report) -> dict[str, Any]:
+    """A year's hours take much memory, so each row is a function that gives it: see `json.dump(default=)`."""
+
+    def rows(periods: list[Totals], target: int) -> Callable[[], list[object]]:
+        return lambda: [partial(row_values, report, totals, target) for totals in periods]
+
+    def subject(target: int) -> dict[str, Any]:
+        values = row_values(report, report.total, target) | {"warnings": warnings(report, target)}
+        if report.baseline:
+            values["baseline"] = row_values(report.baseline, report.baseline.total, target)
+            values["comparison"] = {
+                name: {
+                    key: None if value is None else round(value, 4) for key, value in change._asdict().items()
+                }
+                | {"verdict": change.verdict}
+                for name, change in report.comparison(target).items()
+            }
+        return values | {"by_day": rows(report.days, target), "by_hour": rows(report.hours, target)}
+
+    site = report.site
+    return {
+        "site": site.name or None,
+        "timezone": str(report.local(report.total.start).tzinfo),
+        "notes": notes(report),
+        "targets": [{"name": target.name} | subject(index) for index, target in enumerate(site.targets)],
+        "people": figures(report.total, WHOLE_FRAME)["passers"],
+        "whole_frame": subject(WHOLE_FRAME),
+        "rose": report.occupancy.directions(),
+        "map": {"columns": COLUMNS, "rows": ROWS, "cells": report.occupancy.cells()},
+    }

@@ -72,7 +72,7 @@ class Service:
         self._began = uptime()
         self._counts = deque([(self._began, 0, 0)], maxlen=RATE_WINDOW_SECONDS + 1)
         self._frame_at = self._frame_age = 0.0
-        self._told = ""
+        self._notified_status = ""
 
     def run(self) -> None:
         with ExitStack() as stack:
@@ -211,8 +211,8 @@ class Service:
 
     def _tell_systemd(self) -> None:
         status = self._storage.problem or self._feed.problem or f"Watching {self._feed.source.name}"
-        if status != self._told:
-            self._told = status
+        if status != self._notified_status:
+            self._notified_status = status
             self._systemd.notify(f"STATUS={' '.join(status.split())}")
 
     def _started(self) -> str:

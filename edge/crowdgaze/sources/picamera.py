@@ -1,9 +1,9 @@
-"""A Raspberry Pi camera, through picamera2."""
+"""A Raspberry Pi camera, through picamera2: its sensor mode, picture size and controls, and its frames."""
 
 import gc
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,8 @@ import numpy as np
 
 from crowdgaze.addresses import PI_CAMERA
 from crowdgaze.config import Config
-from crowdgaze.config.camera import CameraSettings, mains_frequency, profile_for
+from crowdgaze.config.camera import CameraSettings, Profile, mains_frequency, profile_for
 from crowdgaze.errors import CrowdgazeError, SourceError
-from crowdgaze.sources import picamera_modes
 from crowdgaze.system.supervision import Systemd
 
 DEVICES = Path("/dev")
@@ -29,6 +28,15 @@ SETTLE_SECONDS = 2.0
 EXPOSURE_CONVERGED = 2  # libcamera's AeStateConverged
 
 BUSY = "another program is using the Pi camera: close it (for the service: sudo systemctl stop crowdgaze)"
+
+DEFAULT_WIDTH = 832
+DEFAULT_FOCUS = 4.0
+FULL_VIEW = 0.95  # binned modes lose a few rows at the sensor's edge
+
+# The values of libcamera's enumerations.
+FOCUS_MANUAL = 0
+FLICKER_MANUAL = 1
+EXPOSURE_SHORT = 1
 
 
 def make_camera(config: Config) -> "PiCamera":
@@ -133,16 +141,14 @@ class PiCamera:
     def _configure(self) -> None:
         camera, settings = self._camera, self.settings
         profile = settings.profile or profile_for(camera.camera_properties.get("Model", ""))
-        width = round(settings.width or 0) or (profile.width if profile else picamera_modes.DEFAULT_WIDTH)
+        width = round(settings.width or 0) or (profile.width if profile else DEFAULT_WIDTH)
         sensor: dict[str, Any] | None = None
         if profile and width <= profile.mode[0]:
             # Listing the modes would allocate buffers for the largest: 57 MiB on Module 3.
             sensor = {"output_size": tuple(profile.mode), "bit_depth": profile.bit_depth}
         elif profile or "ColorFilterArrangement" in camera.camera_properties:  # only a raw sensor has modes
-            sensor = picamera_modes.full_view_mode(camera.sensor_modes, width)
-        size = picamera_modes.picture_size(
-            width, sensor["output_size"] if sensor else camera.sensor_resolution
-        )
+            sensor = full_view_mode(camera.sensor_modes, width)
+        size = picture_size(width, sensor["output_size"] if sensor else camera.sensor_resolution)
         turn = {}
         if settings.upside_down:
             import libcamera
@@ -154,7 +160,7 @@ class PiCamera:
             sensor=sensor,
             buffer_count=BUFFERS,
             queue=False,
-            controls=picamera_modes.controls(settings, profile, self.mains, camera.camera_controls),
+            controls=controls(settings, profile, self.mains, camera.camera_controls),
             **turn,
         )
         camera.configure(configuration)
@@ -215,3 +221,41 @@ def _check_free(camera_id: str) -> None:
         except RuntimeError:
             raise SourceError(BUSY) from None
         camera.release()
+
+
+def full_view_mode(modes: Sequence[dict[str, Any]], width: int) -> dict[str, Any] | None:
+    """Of picamera2's `sensor_modes`, the smallest that sees the whole scene with `width` pixels or more."""
+
+    def view(mode: dict[str, Any]) -> int:
+        _, _, across, down = mode["crop_limits"]
+        return across * down
+
+    raw = [mode for mode in modes if "crop_limits" in mode]
+    whole = [mode for mode in raw if view(mode) >= FULL_VIEW * max(map(view, raw))]
+    whole.sort(key=lambda mode: (mode["size"][0], abs(mode["bit_depth"] - 10)))
+    if not whole:
+        return None
+    mode = next((mode for mode in whole if mode["size"][0] >= width), whole[-1])
+    return {"output_size": tuple(mode["size"]), "bit_depth": mode["bit_depth"]}
+
+
+def picture_size(width: int, sensor_size: Sequence[int]) -> tuple[int, int]:
+    """In the sensor's proportions, since libcamera crops the view to any other shape."""
+    width = min(width, sensor_size[0]) // 2 * 2
+    return width, round(width * sensor_size[1] / sensor_size[0] / 2) * 2
+
+
+def controls(
+    settings: CameraSettings, profile: Profile | None, mains: int, offered: Collection[str]
+) -> dict[str, Any]:
+    frame_microseconds = round(1e6 / settings.fps)
+    wanted: dict[str, Any] = {
+        "FrameDurationLimits": (frame_microseconds, frame_microseconds),
+        "AeExposureMode": EXPOSURE_SHORT,  # in dim light, noise harms a walker's head less than blur does
+        "AfMode": FOCUS_MANUAL,
+        "LensPosition": 1 / (settings.focus or (profile and profile.focus) or DEFAULT_FOCUS),
+    }
+    if mains:
+        # Lamps pulse twice in each cycle.
+        wanted |= {"AeFlickerMode": FLICKER_MANUAL, "AeFlickerPeriod": round(1e6 / (2 * mains))}
+    return {name: value for name, value in wanted.items() if name in offered}

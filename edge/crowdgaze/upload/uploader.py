@@ -16,8 +16,7 @@ from crowdgaze.protocol import signed
 from crowdgaze.system.identity import hardware_id
 from crowdgaze.upload.delivery import Delivery, Outcome, back_off
 from crowdgaze.upload.endpoint import Endpoint, Refused, Unavailable
-from crowdgaze.upload.heartbeat import Heartbeat, StatusReader
-from crowdgaze.upload.outbox import Outgoing, waiting_lines
+from crowdgaze.upload.outbox import Heartbeat, Outgoing, StatusReader, waiting_lines
 from crowdgaze.upload.state import MOST_REJECTED, Cursor, UploadState
 
 _RETRY_REJECTED_SECONDS = 3600

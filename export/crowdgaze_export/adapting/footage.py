@@ -44,14 +44,9 @@ def read_clip(path: Path) -> Iterator[Frame]:
     video = VideoFile(path)
     video.open()
     try:
-        with tqdm(
-            total=video.frame_count, desc=path.name, unit=" frames", leave=False, disable=None
-        ) as progress:
-            index = 0
-            while (image := video.read()) is not None:
-                yield Frame(image, index, video.seconds)
-                index += 1
-                progress.update()
+        yield from tqdm(
+            video.frames(), path.name, video.frame_count, unit=" frames", leave=False, disable=None
+        )
     except SourceError as error:
         note(f"{error}; using what came before")
     finally:

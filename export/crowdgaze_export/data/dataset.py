@@ -12,7 +12,7 @@ from crowdgaze.direction.labels import Label, read_labelled_pictures
 from crowdgaze.direction.model import DirectionModel
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze_export.data.examples import Examples
-from crowdgaze_export.data.lookalikes import group_lookalikes
+from crowdgaze_export.data.folds import group_lookalikes
 
 SMALLEST_CLASS = 5
 

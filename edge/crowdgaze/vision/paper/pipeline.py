@@ -1,5 +1,6 @@
 """The paper's loop. It judges each frame alone, so nothing is held back and `angle` is `frame_angle`."""
 
+import itertools
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,7 @@ import numpy as np
 
 from crowdgaze.crops import head_crops
 from crowdgaze.direction.bundle import KL
+from crowdgaze.direction.descriptor import unit_rows
 from crowdgaze.direction.model import DirectionModel
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.heads import Frame, Heads, Sighting
@@ -18,11 +20,13 @@ from crowdgaze.vision.geometry import separation
 from crowdgaze.vision.hog import HogModel
 from crowdgaze.vision.masks import Masks
 from crowdgaze.vision.paper import people
-from crowdgaze.vision.paper.sliding import best_placed_crops
 
 _LONGEST_SIDE = 800
 _FORGET_SECONDS = 1.0
 _HEADS_A_SECOND = 8  # a brisk walk
+
+# Across and down, in head heights, and the ratio of sizes. Staying put comes first, so it wins a tie.
+_MOVES = np.array(list(itertools.product((0, -0.15, 0.15), (0, -0.15, 0.15), (1, 0.87, 1.15))))
 
 
 class Numbering:
@@ -110,3 +114,13 @@ class PaperPipeline:
         began = time.thread_time()
         yield
         self.stage_seconds[name] += time.thread_time() - began
+
+
+def best_placed_crops(image: np.ndarray, heads: np.ndarray, templates: np.ndarray) -> np.ndarray:
+    """The paper's sliding and scaling: for each head, the crop near it that best matches a template."""
+    patterns = unit_rows(templates.reshape(len(templates), -1))
+    crops = head_crops(image, heads)
+    for row, (x, y, size) in enumerate(heads.tolist()):
+        tries = head_crops(image, _MOVES * size + (x, y, 0))
+        crops[row] = tries[(unit_rows(tries.reshape(len(tries), -1)) @ patterns.T).max(axis=1).argmax()]
+    return crops
