@@ -176,6 +176,7 @@ def test_drawing_with_the_mouse(page, server, width):
     assert saved(page, server.file)["masks"] == []
 
 
+@pytest.mark.slow
 def test_a_fault_in_the_drawing_is_shown_and_nothing_is_saved(page, server):
     open_page(page, server.link)
     page.click("#add-target")

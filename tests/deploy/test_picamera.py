@@ -36,6 +36,7 @@ def configured(fake_pi, config=""):
         ("imx477", (2028, 1520), (4056, 3040)),
     ],
 )
+@pytest.mark.slow
 def test_a_small_picture_keeps_the_full_view(fake_pi, tmp_path, sensor, mode, view, known):
     (tmp_path / "sensor").write_text(sensor if known else f"clone-of-{sensor}")
     device, image = configured(fake_pi, "camera: {width: 640}")
@@ -85,6 +86,7 @@ def test_focus_is_fixed_where_the_lens_moves(fake_pi, tmp_path):
         ("camera: {mains: off}", None),
     ],
 )
+@pytest.mark.slow
 def test_exposure_follows_the_mains(fake_pi, config, period):
     assert configured(fake_pi, config)[0].camera_config["controls"].get("AeFlickerPeriod") == period
 

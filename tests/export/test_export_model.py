@@ -39,6 +39,7 @@ def test_the_default_model_runs_by_itself(dataset, tmp_path, capsys):
         assert f"balanced accuracy {measured['balanced_accuracy']:.1%}" in printed
 
 
+@pytest.mark.slow
 def test_a_few_directions_and_background(tmp_path, capsys):
     classes = {"front": 0, "right": 90, "background": np.nan}
     heads, unseen = (
@@ -57,6 +58,7 @@ def test_a_few_directions_and_background(tmp_path, capsys):
     assert not probabilities[:, [1, 3, 4, 5, 6, 7]].any()
 
 
+@pytest.mark.slow
 def test_mirrored_labels_stop_the_export_until_an_option_settles_them(tmp_path, capsys):
     heads = load_examples()
     for label, name in ((2, "left"), (6, "right")):

@@ -119,6 +119,7 @@ def test_a_model_that_forgets_other_heads_is_not_better():
     assert not Verdict(40, 30, 20, 24).is_better
 
 
+@pytest.mark.slow
 def test_a_short_clip_says_how_much_is_needed(tmp_path, capsys):
     assert main(["--video", str(DEMO), str(DEMO), "-o", str(tmp_path / "model")]) == 1
     skipped, message = capsys.readouterr().err.splitlines()
@@ -127,6 +128,7 @@ def test_a_short_clip_says_how_much_is_needed(tmp_path, capsys):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_saved_crops_come_back_as_a_dataset_grouped_by_track(tmp_path, capsys):
     command = ["--video", str(DEMO), "--save-crops", str(tmp_path)]
     assert main(command) == 0
@@ -139,6 +141,7 @@ def test_saved_crops_come_back_as_a_dataset_grouped_by_track(tmp_path, capsys):
     assert "not empty" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_long_footage_is_sampled_evenly(monkeypatch):
     monkeypatch.setattr(footage, "MOST_CROPS", 100)
     seen = watch([read_clip(DEMO)], DirectionModel.load())

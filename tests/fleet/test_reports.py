@@ -84,6 +84,7 @@ def test_a_run_that_was_done_again_counts_once(collector, name, crowdgaze):
     assert_same_as_on_the_device(collector, device, crowdgaze)
 
 
+@pytest.mark.slow
 def test_sites_stand_side_by_side_week_on_week(collector, name, crowdgaze, admin, tmp_path):
     devices = [
         collector.enrol(f"{name}-{letter}", extra=SCENE, site=site) for letter, site in ("aN", "bS", "cS")

@@ -22,6 +22,7 @@ from harness.processes import wait_for
 from tests.runtime.support import demo_frames, read_poses, read_spans, write_run
 
 
+@pytest.mark.slow
 def test_status_has_the_same_keys_running_and_stopped(start_service, crowdgaze):
     assert "does not exist" in crowdgaze("status")[2]
     service = start_service()

@@ -102,6 +102,7 @@ class MjpegCamera(BaseHTTPRequestHandler):
             time.sleep(0.2)
 
 
+@pytest.mark.slow
 def test_a_slow_mjpeg_camera_opens_and_its_end_is_an_outage():
     with ThreadingHTTPServer(("127.0.0.1", 0), MjpegCamera) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()

@@ -1,7 +1,6 @@
 """Keeps the process's resident memory near what it really uses, and makes changes to a folder durable."""
 
 import ctypes
-import gc
 import os
 import sys
 from pathlib import Path
@@ -12,7 +11,6 @@ _M_ARENA_MAX = -8
 
 def release_freed_memory() -> None:
     """By itself, glibc gives back only the free pages at the top of its heap."""
-    gc.collect()
     if _LIBC and hasattr(_LIBC, "malloc_trim"):
         _LIBC.malloc_trim(0)
 
