@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from crowdgaze.errors import CrowdgazeError
 
 if TYPE_CHECKING:
-    from crowdgaze.api import read_log, report, track
+    from crowdgaze.api import detect, read_log, report, track
 
-__all__ = ["CrowdgazeError", "read_log", "report", "track"]
+__all__ = ["CrowdgazeError", "detect", "read_log", "report", "track"]
 __version__ = "0.1.0"
 
 # onnxruntime reports home as it is imported, so its API switch would come too late.

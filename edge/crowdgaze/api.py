@@ -23,8 +23,8 @@ from crowdgaze.direction.model import DirectionModel
 from crowdgaze.errors import InputError, SourceError, brief
 from crowdgaze.heads import Frame, Heads, Sighting
 from crowdgaze.log.reader import LogReader
-from crowdgaze.pictures import as_bgr
-from crowdgaze.pipeline import Pipeline
+from crowdgaze.pictures import as_bgr, read_picture
+from crowdgaze.pipeline import Pipeline, find_heads
 from crowdgaze.poses import POSE_KEYS, Poses, Run, clock_name
 from crowdgaze.reports.output import write_reports
 from crowdgaze.service.view import watch
@@ -36,6 +36,18 @@ AnyPath = str | os.PathLike[str]
 Polygons = Sequence[Sequence[Sequence[float]]]
 
 _shipped_model = cache(DirectionModel.load)
+
+
+def detect(
+    image: ArrayLike | AnyPath, *, model: AnyPath | DirectionModel | None = None, masks: Polygons = ()
+) -> Heads:
+    """The heads in one picture, as arrays `x`, `y`, `size`, `angle` and `confidence`.
+
+    `image` is BGR from 0 to 255, as OpenCV gives it, or a file's path. `masks` are polygons in which heads
+    are ignored, in fractions of the picture.
+    """
+    picture = read_picture(Path(image)) if isinstance(image, str | os.PathLike) else as_bgr(image)
+    return find_heads(picture, _model(model), _masks(masks))
 
 
 def track(

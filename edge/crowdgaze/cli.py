@@ -16,6 +16,7 @@ COMMANDS = {
     "run": "find heads in a camera's view or a video, and log which way they face",
     "log": "print the poses in a log",
     "report": "count who looked at what, and for how long",
+    "detect": "find the heads in still photos, and which way they face",
     "classify": "give the direction of each head in a set of crops",
     "evaluate": "score a direction model on labelled crops",
     "preview": "open a page for aiming the camera and drawing masks and targets",

@@ -174,7 +174,8 @@ def test_a_bad_source_is_named(name, message):
     Path("empty.mp4").touch()
     Path("notes.txt").write_text("Some notes.\n" * 2000)
     Path("frames").mkdir()
-    cv2.imwrite("frames/0.png", picture(0))
+    for number in range(2):
+        cv2.imwrite(f"frames/{number}.png", picture(number))
     with pytest.raises(CrowdgazeError, match=message) as raised:
         read_all(name)
     assert "hunter2" not in str(raised.value)

@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_argument(parser)
     parser.add_argument("--log", type=Path, metavar="FILE", help="the pose log to add to (default: poses.db)")
     parser.add_argument(
-        "--every-frame", action="store_true", help="log each frame, not five a second at most"
+        "--every-frame", action="store_true", help="read and log each frame, not five a second at most"
     )
     parser.add_argument(
         "--annotate", type=Path, metavar="OUT.mp4", help="also write a video with the heads drawn"

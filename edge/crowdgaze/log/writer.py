@@ -16,7 +16,7 @@ from crowdgaze.log.pending import Changes, OpenRun, pose_rows
 from crowdgaze.log.reader import LogReader
 from crowdgaze.poses import Run, RunState, Span
 
-COMMIT_SECONDS = 0.8  # with the pipeline's delay of 0.6 s, a crash loses under 2 s
+COMMIT_SECONDS = 0.8  # with the pipeline's delay of up to 0.8 s, a crash loses under 2 s
 SPAN_MS = 300_000
 SPAN_POSES = 10_000
 MAX_WAITING = 20_000  # poses and spans kept in memory while the disk refuses them or is slow

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
+import numpy as np
+
 from crowdgaze.annotate import AnnotatedVideo
 from crowdgaze.config import Config
 from crowdgaze.direction.bundle import PAPER_MODEL
@@ -24,6 +26,22 @@ class Method:
     name: str  # for the log
     every_frame: bool
     make_pipeline: Callable[[Sequence[Polygon]], HeadFinder]  # takes the masks
+    find_in_photo: Callable[[np.ndarray, Sequence[Polygon]], Heads] | None = (
+        None  # the paper's needs movement
+    )
+
+
+@dataclass(frozen=True)
+class PhotoFinder:
+    """Takes a pipeline's place for a recording of one picture, in which nothing can be tracked."""
+
+    find: Callable[[np.ndarray], Heads]
+
+    def process(self, frame: Frame) -> list[Sighting]:
+        return [Sighting(frame.index, frame.seconds, self.find(frame.image))]
+
+    def flush(self) -> list[Sighting]:
+        return []
 
 
 def load_method(config: Config, *, preset: str = "default", every_frame: bool = False) -> Method:
@@ -31,10 +49,15 @@ def load_method(config: Config, *, preset: str = "default", every_frame: bool = 
     from crowdgaze.direction.model import DirectionModel
 
     if preset == "default":
-        from crowdgaze.pipeline import Pipeline
+        from crowdgaze.pipeline import Pipeline, find_heads
 
         model = DirectionModel.load(config.model)
-        return Method(model.name, every_frame, lambda masks: Pipeline(model, masks))
+        return Method(
+            model.name,
+            every_frame,
+            partial(Pipeline, model, every_frame=every_frame),
+            lambda image, masks: find_heads(image, model, masks),
+        )
     from crowdgaze.vision.paper.pipeline import PaperPipeline
 
     model = DirectionModel.load(config.model or PAPER_MODEL)

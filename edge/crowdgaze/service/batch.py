@@ -14,8 +14,8 @@ from crowdgaze.heads import Frame, Heads, Sighting
 from crowdgaze.log import repeats
 from crowdgaze.log.writer import COMMIT_SECONDS, LogWriter
 from crowdgaze.poses import RunState
-from crowdgaze.service.analysis import Analysis, Method
-from crowdgaze.sources.recordings import Recording
+from crowdgaze.service.analysis import Analysis, HeadFinder, Method, PhotoFinder
+from crowdgaze.sources.recordings import FrameFolder, Recording
 from crowdgaze.system.supervision import StopRequest, Systemd
 from crowdgaze.times import format_time
 
@@ -66,7 +66,7 @@ class Batch:
             )
             return self._draw_only(recording, earlier) if self.video else True
 
-        analysis = Analysis(self.method.make_pipeline(self.config.masks), writer.add, self.video)
+        analysis = Analysis(self._finder(recording), writer.add, self.video)
         began = committed = time.monotonic()
         frames, poses, tracks, broke = 0, writer.written, writer.tracks, None
         try:
@@ -96,7 +96,15 @@ class Batch:
             f"{writer.tracks - tracks:,} tracks, {writer.written - poses:,} poses\n"
             f"  Start time: {format_time(start.ms, self.config.timezone)} ({start.reason})"
         )
+        if writer.written == poses and not broke and (isinstance(recording, FrameFolder) or frames == 1):
+            logger.warning("Nobody could be followed. If these are separate photos, use `crowdgaze detect`.")
         return state is RunState.FINISHED
+
+    def _finder(self, recording: Recording) -> HeadFinder:
+        find, masks = self.method.find_in_photo, self.config.masks
+        if find and isinstance(recording, FrameFolder) and recording.frame_count == 1:
+            return PhotoFinder(lambda image: find(image, masks))
+        return self.method.make_pipeline(masks)
 
     def _begin(self, recording: Recording, fingerprint: str, frame: Frame, start: Start) -> None:
         if repeats.discard_partial_runs(self.writer.reader, fingerprint, recording.begins_with):
@@ -117,7 +125,7 @@ class Batch:
         def renumber(sighting: Sighting) -> Heads:
             return replace(sighting.heads, track=sighting.heads.track + base)
 
-        analysis = Analysis(self.method.make_pipeline(self.config.masks), renumber, self.video)
+        analysis = Analysis(self._finder(recording), renumber, self.video)
         for frame in self._frames(recording):
             analysis.process(frame)
         analysis.flush()

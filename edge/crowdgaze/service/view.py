@@ -44,7 +44,7 @@ def _from_service(log_path: Path, heads: bool) -> Generator[tuple[Frame, Heads],
 
 def _from_source(config: Config, heads: bool) -> Generator[tuple[Frame, Heads], None, None]:
     source = make_source(config.sources[0] if config.sources else PI_CAMERA, config)
-    pipeline = load_method(config, every_frame=True).make_pipeline(config.masks) if heads else None
+    pipeline = load_method(config).make_pipeline(config.masks) if heads else None
     yield from watch(Loop(source) if isinstance(source, Recording) else source, pipeline)
     raise CrowdgazeError(f"{source.name} has ended")
 

@@ -105,7 +105,9 @@ class VideoFile(Recording):
         except OSError as error:
             raise SourceError(f"cannot open the source {self.name}: {error.strerror}") from None
         if self.path.suffix.lower() in PICTURE_SUFFIXES:
-            raise SourceError(f"{self.name} is a picture, not a video: give a folder of frames, with --fps")
+            raise SourceError(
+                f"{self.name} is a picture, not a video: use `crowdgaze detect`, or a folder of frames"
+            )
         status = self.path.stat()
         self.modified, self.extent = status.st_mtime, status.st_size
         capture = self._capture = open_capture(str(self.path.absolute()), live=False)
@@ -200,11 +202,11 @@ class FrameFolder(Recording):
         self._files = sorted((path for path in pictures if not path.name.startswith(".")), key=_natural_order)
         if not self._files:
             raise SourceError(f"{self.name} holds no pictures. If it holds videos, name them: {self.name}/*")
-        if self.given_fps is None:
+        if self.given_fps is None and len(self._files) > 1:
             raise SourceError(
                 f"{self.name} is a folder of frames: say how many there are a second, with --fps"
             )
-        self.fps = self.given_fps
+        self.fps = self.given_fps or 1.0
         self.extent = self.frame_count = len(self._files)
         self.modified = max(path.stat().st_mtime for path in self._files)
         self._frames_read, self.seconds = 0, 0.0
