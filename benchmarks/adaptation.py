@@ -17,9 +17,10 @@ from crowdgaze.angles import turn
 from crowdgaze.config import parse_config
 from crowdgaze.direction.model import DirectionModel
 from crowdgaze.pipeline import Pipeline
+from crowdgaze_export.adapting.command import write_site_model
+from crowdgaze_export.adapting.footage import read_clip, watch
 from crowdgaze_export.render.scenes import Scene
-from crowdgaze_export.site.command import write_site_model
-from crowdgaze_export.site.footage import read_clip, watch
+from harness.data import DATA
 
 ADAPTING_FRAMES = 400
 
@@ -55,13 +56,13 @@ def glance_errors(scene: Scene, model: DirectionModel) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.adaptation", description=__doc__)
-    parser.add_argument("--data", type=Path, default=scenarios.DATA)
+    parser.add_argument("--data", type=Path, default=DATA)
     data, shipped = parser.parse_args().data, DirectionModel.load()
     with TemporaryDirectory() as folder:
         scratch = Path(folder)
         footage = watch([islice(read_clip(data / "pets09" / "video.avi"), ADAPTING_FRAMES)], shipped)
         with redirect_stdout(sys.stderr):
-            write_site_model(footage, parse_config(b"").root.section("view"), shipped, scratch / "model")
+            write_site_model(footage, parse_config(b"").view, shipped, scratch / "model")
         models = shipped, DirectionModel.load(scratch / "model")
         pets = [error_on_the_rest(data, model, scratch) for model in models]
     turning = kept_out_heads.pointing04(data)

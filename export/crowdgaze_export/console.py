@@ -3,15 +3,11 @@
 import argparse
 import importlib.util
 import os
-import sys
 from pathlib import Path
 
 from crowdgaze.errors import CrowdgazeError
 
 SWAP, KEEP = "swap", "keep"
-DATASET_HELP = (
-    "a folder with one subfolder a class, or a CSV with the columns file, angle and, if known, person"
-)
 _EXTRA_MODULES = ("sklearn", "skl2onnx", "scipy", "matplotlib")
 
 
@@ -42,7 +38,3 @@ def check_writable(folder: Path) -> None:
         raise CrowdgazeError(f"cannot write to {folder}: {existing} is a file, not a folder")
     if not os.access(existing, os.W_OK | os.X_OK):
         raise CrowdgazeError(f"cannot write to {folder}: permission denied")
-
-
-def note(message: str) -> None:
-    print(message, file=sys.stderr)

@@ -6,12 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from crowdgaze.config import camera as camera_settings
 from crowdgaze.config import parse_config
-from crowdgaze.errors import CrowdgazeError
+from crowdgaze.errors import CrowdgazeError, SourceError
 from crowdgaze.log.reader import LogReader
-from crowdgaze.sources import SourceError, make_source, picamera, picamera_settings
-from crowdgaze.sources.picamera_modes import picture_size
-from tests.runtime.support import wait_for
+from crowdgaze.sources import make_source, picamera
+from crowdgaze.sources.picamera import picture_size
+from harness.processes import wait_for
 
 
 def camera(config=""):
@@ -35,6 +36,7 @@ def configured(fake_pi, config=""):
         ("imx477", (2028, 1520), (4056, 3040)),
     ],
 )
+@pytest.mark.slow
 def test_a_small_picture_keeps_the_full_view(fake_pi, tmp_path, sensor, mode, view, known):
     (tmp_path / "sensor").write_text(sensor if known else f"clone-of-{sensor}")
     device, image = configured(fake_pi, "camera: {width: 640}")
@@ -84,6 +86,7 @@ def test_focus_is_fixed_where_the_lens_moves(fake_pi, tmp_path):
         ("camera: {mains: off}", None),
     ],
 )
+@pytest.mark.slow
 def test_exposure_follows_the_mains(fake_pi, config, period):
     assert configured(fake_pi, config)[0].camera_config["controls"].get("AeFlickerPeriod") == period
 
@@ -170,6 +173,7 @@ def test_the_service_restarts_when_reopening_does_not_help(fake_pi, tmp_path, mo
 
 
 # raspberrypi/picamera2#1004
+@pytest.mark.slow
 def test_the_service_reopens_a_camera_whose_capture_never_returns(service, tmp_path):
     def poses():
         with LogReader(tmp_path / "poses.db") as log:
@@ -204,9 +208,9 @@ def test_bad_settings_are_refused(section, message):
 
 
 def test_the_attached_camera_is_known_without_opening_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(picamera_settings, "SUBDEVICES", tmp_path)
-    assert picamera_settings.attached_profile() is None
+    monkeypatch.setattr(camera_settings, "SUBDEVICES", tmp_path)
+    assert camera_settings.attached_profile() is None
     for number, name in enumerate(["dw9807 10-000c", "imx708_wide"]):
         (tmp_path / f"v4l-subdev{number}").mkdir()
         (tmp_path / f"v4l-subdev{number}" / "name").write_text(f"{name}\n")
-    assert picamera_settings.attached_profile().field_of_view == 102
+    assert camera_settings.attached_profile().field_of_view == 102

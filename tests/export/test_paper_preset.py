@@ -8,16 +8,15 @@ import numpy as np
 import pytest
 
 import crowdgaze
+from crowdgaze.direction.bundle import PAPER_MODEL
 from crowdgaze.direction.model import DirectionModel
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.heads import Frame
-from crowdgaze.paper import PAPER_MODEL
-from crowdgaze.paper.people import locate_heads
-from crowdgaze.paper.pipeline import Numbering, PaperPipeline
-from crowdgaze.paper.sliding import best_placed_crops
 from crowdgaze.pipeline import Pipeline
 from crowdgaze.vision.geometry import separation
-from crowdgaze_export.site.footage import read_clip
+from crowdgaze.vision.paper.people import locate_heads
+from crowdgaze.vision.paper.pipeline import Numbering, PaperPipeline, best_placed_crops
+from crowdgaze_export.adapting.footage import read_clip
 from tests.export.drawn_heads import draw_head
 
 DEMO = Path(crowdgaze.__file__).parent / "assets" / "demo.mp4"
@@ -34,6 +33,7 @@ def places(pipeline, frames):
     return [np.column_stack([each.heads.x, each.heads.y, each.heads.size]) for each in sightings]
 
 
+@pytest.mark.slow
 def test_it_finds_the_default_pipelines_heads_in_the_sources_pixels(frames):
     doubled = [Frame(cv2.resize(f.image, None, fx=2, fy=2), f.index, f.seconds) for f in frames]
     found = places(PaperPipeline(DirectionModel.load(PAPER_MODEL), slide=True), doubled)
@@ -59,8 +59,8 @@ def test_a_model_with_a_network_is_refused():
 def test_frames_smaller_than_the_hog_window_do_not_kill_the_process():
     script = """
 import numpy as np
-from crowdgaze.paper import PAPER_MODEL
-from crowdgaze.paper.pipeline import DirectionModel, Frame, PaperPipeline
+from crowdgaze.direction.bundle import PAPER_MODEL
+from crowdgaze.vision.paper.pipeline import DirectionModel, Frame, PaperPipeline
 pipeline = PaperPipeline(DirectionModel.load(PAPER_MODEL))
 for shape in ((1, 1), (32, 32), (100, 100), (127, 3), (2, 2000)):
     for index in range(6):

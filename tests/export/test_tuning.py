@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from crowdgaze.inference import Network
-from crowdgaze_export.examples import Examples
-from crowdgaze_export.exporting import shipped_embedding
-from crowdgaze_export.shipped_examples import load_examples
-from crowdgaze_export.site.gradients import TunableNetwork
-from crowdgaze_export.site.tuning import tune_network
+from crowdgaze_export.adapting.gradients import TunableNetwork
+from crowdgaze_export.adapting.tuning import tune_network
+from crowdgaze_export.data.examples import Examples
+from crowdgaze_export.data.shipped_examples import load_examples
+from crowdgaze_export.training.command import shipped_embedding
 
 
 def test_changed_weights_give_the_same_embedding_here_and_on_the_device():
@@ -32,6 +32,7 @@ def test_each_layers_gradient_is_the_slope_that_onnxruntime_shows():
         assert heights[0] - heights[1] == pytest.approx(1, abs=0.03), name
 
 
+@pytest.mark.slow
 def test_tuning_moves_the_sites_heads_and_leaves_others_nearly_alone():
     heads = load_examples()
     negatives = Examples(255 - heads.crops[:120], heads.angles[:120], heads.groups[:120])

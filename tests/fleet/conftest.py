@@ -4,9 +4,9 @@ import pytest
 
 from crowdgaze import cli
 from crowdgaze_collector import cli as collector_cli
+from harness import clickhouse
+from harness.fleet import Collector, Device, Receiver
 from tests.attention.conftest import browser, page  # noqa: F401 (fixtures)
-from tests.fleet import clickhouse
-from tests.fleet.support import Collector, Device, Receiver
 
 _numbers = itertools.count()
 
@@ -19,7 +19,7 @@ def two_shards(tmp_path_factory):
         yield running
 
 
-@pytest.fixture(scope="session", params=["sqlite", "clickhouse"])
+@pytest.fixture(scope="session", params=["sqlite", pytest.param("clickhouse", marks=pytest.mark.slow)])
 def shards(request):
     return request.getfixturevalue("two_shards") if request.param == "clickhouse" else ()
 

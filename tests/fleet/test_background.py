@@ -5,21 +5,24 @@ import threading
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 import crowdgaze
 from crowdgaze.config import load_config
 from crowdgaze.log.writer import LogWriter
-from crowdgaze.upload import heartbeat
-from crowdgaze.upload.background import BackgroundUpload
+from crowdgaze.service.status import read_status
+from crowdgaze.upload import outbox
 from crowdgaze.upload.state import upload_status
-from tests.fleet.processes import Process, wait_for
-from tests.fleet.support import START_MS, Device, crowd, log_run, logged
+from crowdgaze.upload.uploader import BackgroundUpload
+from harness.fleet import START_MS, Device, crowd, log_run, logged
+from harness.processes import Process, wait_for
 
 DEMO_CLIP = Path(crowdgaze.__file__).parent / "assets" / "demo.mp4"
 
 
 @contextmanager
 def uploading(device):
-    upload = BackgroundUpload(load_config(device.config), device.log)
+    upload = BackgroundUpload(load_config(device.config), read_status)
     upload.start()
     try:
         yield
@@ -27,6 +30,7 @@ def uploading(device):
         upload.stop()
 
 
+@pytest.mark.slow
 def test_the_service_logs_on_while_the_server_hangs_and_then_catches_up(tmp_path, receiver):
     released = threading.Event()
     receiver.answer = lambda lines: released.wait(200) and 204
@@ -68,7 +72,7 @@ def test_an_outage_shows_in_the_status_and_then_clears(tmp_path, receiver):
 
 
 def test_heartbeats_go_on_with_no_poses_and_carry_a_new_target(tmp_path, receiver, monkeypatch):
-    monkeypatch.setattr(heartbeat, "HEARTBEAT_SECONDS", 0.1)
+    monkeypatch.setattr(outbox, "HEARTBEAT_SECONDS", 0.1)
     device = Device(tmp_path, receiver.url, interval=0.05)
     with LogWriter(device.log), uploading(device):
         wait_for(lambda: len(receiver.of_kind("heartbeat")) > 1)
@@ -76,6 +80,7 @@ def test_heartbeats_go_on_with_no_poses_and_carry_a_new_target(tmp_path, receive
         wait_for(lambda: receiver.of_kind("heartbeat")[-1]["scene"]["targets"])
 
 
+@pytest.mark.slow
 def test_a_growing_span_always_follows_its_poses(tmp_path, receiver):
     device = Device(tmp_path, receiver.url, interval=0.05)
     with LogWriter(device.log) as writer, uploading(device):

@@ -2,7 +2,7 @@ import pytest
 
 from crowdgaze.times import now_ms
 from crowdgaze_collector.store import DEVICE
-from tests.fleet.support import Collector, log_run
+from harness.fleet import Collector, log_run
 
 HOSTILE = '<img src=x onerror="document.title=1">'
 
@@ -21,6 +21,7 @@ def fleet(tmp_path, crowdgaze):
         yield collector
 
 
+@pytest.mark.slow
 def test_the_page_lists_devices_and_leads_to_their_comparison(fleet, page):
     page.goto(f"http://me:{fleet.reader}@127.0.0.1:{fleet.port}/")
     rows = page.locator("tbody tr")

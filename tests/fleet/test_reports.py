@@ -8,7 +8,7 @@ import pytest
 from crowdgaze.log.repeats import discard_partial_runs
 from crowdgaze.log.writer import LogWriter
 from crowdgaze_collector import fleet
-from tests.fleet.support import START_MS, crowd, log_run
+from harness.fleet import START_MS, crowd, log_run
 
 WEEK_MS = 7 * 86_400_000
 SCENE = """timezone: Asia/Kolkata
@@ -84,6 +84,7 @@ def test_a_run_that_was_done_again_counts_once(collector, name, crowdgaze):
     assert_same_as_on_the_device(collector, device, crowdgaze)
 
 
+@pytest.mark.slow
 def test_sites_stand_side_by_side_week_on_week(collector, name, crowdgaze, admin, tmp_path):
     devices = [
         collector.enrol(f"{name}-{letter}", extra=SCENE, site=site) for letter, site in ("aN", "bS", "cS")

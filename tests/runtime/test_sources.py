@@ -14,9 +14,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from crowdgaze.addresses import public_name
 from crowdgaze.config import parse_config
-from crowdgaze.errors import CrowdgazeError
-from crowdgaze.sources import SourceError, make_source, public_name
+from crowdgaze.errors import CrowdgazeError, SourceError
+from crowdgaze.sources import make_source
 from crowdgaze.sources.cameras import Stream
 from tests.runtime.support import write_video
 
@@ -101,6 +102,7 @@ class MjpegCamera(BaseHTTPRequestHandler):
             time.sleep(0.2)
 
 
+@pytest.mark.slow
 def test_a_slow_mjpeg_camera_opens_and_its_end_is_an_outage():
     with ThreadingHTTPServer(("127.0.0.1", 0), MjpegCamera) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
@@ -172,7 +174,8 @@ def test_a_bad_source_is_named(name, message):
     Path("empty.mp4").touch()
     Path("notes.txt").write_text("Some notes.\n" * 2000)
     Path("frames").mkdir()
-    cv2.imwrite("frames/0.png", picture(0))
+    for number in range(2):
+        cv2.imwrite(f"frames/{number}.png", picture(number))
     with pytest.raises(CrowdgazeError, match=message) as raised:
         read_all(name)
     assert "hunter2" not in str(raised.value)

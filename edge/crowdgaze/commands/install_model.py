@@ -1,4 +1,4 @@
-"""crowdgaze install-model"""
+"""`crowdgaze install-model`: checks a model, and swaps it in for the service's."""
 
 import argparse
 import fcntl
@@ -8,12 +8,12 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from crowdgaze.config import SYSTEM_CONFIG, SYSTEM_MODEL, load_config
+from crowdgaze.config import SYSTEM_CONFIG, SYSTEM_MODEL, load_config, read_config
 from crowdgaze.direction.bundle import Bundle
 from crowdgaze.direction.model import DirectionModel
 from crowdgaze.errors import CrowdgazeError
-from crowdgaze.installed import unit
-from crowdgaze.installed.model_slot import ModelSlot
+from crowdgaze.service import installed
+from crowdgaze.service.model_slot import ModelSlot
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,12 +32,13 @@ def run(args: argparse.Namespace) -> int:
     if os.geteuid() != 0:
         raise CrowdgazeError("the model is good, but changing the service's needs root: run this with sudo")
     config = load_config(SYSTEM_CONFIG)
-    if config.root.path("model") not in (None, SYSTEM_MODEL) or (args.shipped and "model" in config.root):
+    named = read_config(SYSTEM_CONFIG).model
+    if named and (named != SYSTEM_MODEL or args.shipped):
         raise CrowdgazeError(f"{SYSTEM_CONFIG} names a model of its own: remove its `model` line first")
 
     for number in (signal.SIGTERM, signal.SIGHUP):  # a dropped SSH connection must put the old model back
         signal.signal(number, signal.default_int_handler)
-    running = unit.unit_state().get("ActiveState", "inactive") != "inactive"
+    running = installed.unit_state().get("ActiveState", "inactive") != "inactive"
     with SYSTEM_CONFIG.open() as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
         _swap(bundle, config.log.path if running else None)
@@ -51,11 +52,11 @@ def _swap(bundle: Bundle | None, running_log: Path | None) -> None:
         with ModelSlot(SYSTEM_MODEL).trying(bundle):
             if running_log:
                 restarted = True
-                unit.restart(running_log)
+                installed.restart(running_log)
     except (CrowdgazeError, KeyboardInterrupt) as error:
         if not (restarted and running_log):
             raise
         with suppress(CrowdgazeError):
-            unit.restart(running_log)
+            installed.restart(running_log)
         cause = str(error) or "interrupted"
-        raise CrowdgazeError(f"{cause}, so the old model is back; {unit.JOURNAL_HINT}") from None
+        raise CrowdgazeError(f"{cause}, so the old model is back; {installed.JOURNAL_HINT}") from None

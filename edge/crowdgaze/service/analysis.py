@@ -3,14 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
+import numpy as np
+
+from crowdgaze.annotate import AnnotatedVideo
+from crowdgaze.config import Config
+from crowdgaze.direction.bundle import PAPER_MODEL
 from crowdgaze.heads import Frame, Heads, Sighting
-from crowdgaze.settings import Polygon
-
-if TYPE_CHECKING:
-    from crowdgaze.annotate import AnnotatedVideo
-    from crowdgaze.config import Config
+from crowdgaze.polygons import Polygon
 
 PRESETS = ("default", "paper", "paper-sliding")
 
@@ -25,18 +26,39 @@ class Method:
     name: str  # for the log
     every_frame: bool
     make_pipeline: Callable[[Sequence[Polygon]], HeadFinder]  # takes the masks
+    find_in_photo: Callable[[np.ndarray, Sequence[Polygon]], Heads] | None = (
+        None  # the paper's needs movement
+    )
 
 
-def load_method(config: "Config", *, preset: str = "default", every_frame: bool = False) -> Method:
+@dataclass(frozen=True)
+class PhotoFinder:
+    """Takes a pipeline's place for a recording of one picture, in which nothing can be tracked."""
+
+    find: Callable[[np.ndarray], Heads]
+
+    def process(self, frame: Frame) -> list[Sighting]:
+        return [Sighting(frame.index, frame.seconds, self.find(frame.image))]
+
+    def flush(self) -> list[Sighting]:
+        return []
+
+
+def load_method(config: Config, *, preset: str = "default", every_frame: bool = False) -> Method:
+    # Imported here, so that commands which only watch the service do not load onnxruntime.
     from crowdgaze.direction.model import DirectionModel
 
     if preset == "default":
-        from crowdgaze.pipeline import Pipeline
+        from crowdgaze.pipeline import Pipeline, find_heads
 
         model = DirectionModel.load(config.model)
-        return Method(model.name, every_frame, lambda masks: Pipeline(model, masks))
-    from crowdgaze.paper import PAPER_MODEL
-    from crowdgaze.paper.pipeline import PaperPipeline
+        return Method(
+            model.name,
+            every_frame,
+            partial(Pipeline, model, every_frame=every_frame),
+            lambda image, masks: find_heads(image, model, masks),
+        )
+    from crowdgaze.vision.paper.pipeline import PaperPipeline
 
     model = DirectionModel.load(config.model or PAPER_MODEL)
     make = partial(PaperPipeline, model, slide=preset == "paper-sliding")
@@ -48,7 +70,7 @@ class Analysis:
     """One run's pipeline. `keep` takes each sighting, and returns its heads under the log's track numbers."""
 
     def __init__(
-        self, pipeline: HeadFinder, keep: Callable[[Sighting], Heads], video: "AnnotatedVideo | None"
+        self, pipeline: HeadFinder, keep: Callable[[Sighting], Heads], video: AnnotatedVideo | None
     ) -> None:
         self._pipeline = pipeline
         self._keep = keep

@@ -3,20 +3,43 @@
 import re
 import zlib
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from crowdgaze.sources import SourceError
-from crowdgaze.sources.capture import open_capture
+from crowdgaze.errors import SourceError
+from crowdgaze.heads import Frame
+from crowdgaze.pictures import PICTURE_SUFFIXES
 
-PICTURE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
+TIMEOUT_MS = 4000
+
 SHORTFALL_SECONDS = 0.5  # headers are often this far out
 READ_ATTEMPTS = 200  # a damaged stretch of video fails one read for each packet
 # AVI, Matroska and MP4. For others, such as MPEG streams, FFmpeg guesses, and can be out a hundredfold.
 STATES_ITS_LENGTH = re.compile(rb"RIFF|\x1aE\xdf\xa3|....ftyp", re.DOTALL)
 TEXT_CODECS = (b"ansi", b"bint", b"xbin", b"idf\0")  # FFmpeg would play a text file as a video
+
+
+def open_capture(address: str, *, live: bool) -> cv2.VideoCapture:
+    # Each decoder thread holds frames, and adds one of delay. A stream must keep up, so it gets two.
+    options = [cv2.CAP_PROP_N_THREADS, 2 if live else 1]
+    if live:
+        # Opening waits for a key frame, which may be some seconds off.
+        options += [
+            cv2.CAP_PROP_OPEN_TIMEOUT_MSEC,
+            2 * TIMEOUT_MS,
+            cv2.CAP_PROP_READ_TIMEOUT_MSEC,
+            TIMEOUT_MS,
+        ]
+    if address.isprintable():
+        return cv2.VideoCapture(address, cv2.CAP_FFMPEG, options)
+    if live:
+        return cv2.VideoCapture()
+    # A file name that is not UTF-8 crashes OpenCV.
+    with open(address, "rb") as file:
+        return cv2.VideoCapture(f"/dev/fd/{file.fileno()}", cv2.CAP_FFMPEG, options)
 
 
 class Recording(ABC):
@@ -51,6 +74,15 @@ class Recording(ABC):
     def length_seconds(self) -> float:
         return self.frame_count / self.fps
 
+    def frames(self, *, reuse: bool = False) -> Iterator[Frame]:
+        """Of an open recording. With `reuse` they share one buffer, so the heap does not fragment."""
+        index, shape, image = 0, None, None
+        while (image := self.read(image if reuse else None)) is not None:
+            if image.shape != (shape := shape or image.shape):
+                raise SourceError(f"{self.name} breaks off at frame {index}, which has another size")
+            yield Frame(image, index, self.seconds)
+            index += 1
+
     def fingerprint(self) -> str:
         """The same for the same content, whatever its name. Its first part stays as the content grows."""
         return f"{self.digest(1)}:{self.extent}:{self.digest(self.extent)}"
@@ -73,7 +105,9 @@ class VideoFile(Recording):
         except OSError as error:
             raise SourceError(f"cannot open the source {self.name}: {error.strerror}") from None
         if self.path.suffix.lower() in PICTURE_SUFFIXES:
-            raise SourceError(f"{self.name} is a picture, not a video: give a folder of frames, with --fps")
+            raise SourceError(
+                f"{self.name} is a picture, not a video: use `crowdgaze detect`, or a folder of frames"
+            )
         status = self.path.stat()
         self.modified, self.extent = status.st_mtime, status.st_size
         capture = self._capture = open_capture(str(self.path.absolute()), live=False)
@@ -143,7 +177,7 @@ class VideoFile(Recording):
 
 def _is_whole(path: Path, frames_read: int) -> bool:
     """OpenCV expects too many frames of a trimmed MP4, or where the sound outlasts the picture."""
-    import av
+    import av  # here, to spare memory
 
     try:
         with av.open(str(path.absolute()), metadata_errors="ignore") as container:
@@ -168,11 +202,11 @@ class FrameFolder(Recording):
         self._files = sorted((path for path in pictures if not path.name.startswith(".")), key=_natural_order)
         if not self._files:
             raise SourceError(f"{self.name} holds no pictures. If it holds videos, name them: {self.name}/*")
-        if self.given_fps is None:
+        if self.given_fps is None and len(self._files) > 1:
             raise SourceError(
                 f"{self.name} is a folder of frames: say how many there are a second, with --fps"
             )
-        self.fps = self.given_fps
+        self.fps = self.given_fps or 1.0
         self.extent = self.frame_count = len(self._files)
         self.modified = max(path.stat().st_mtime for path in self._files)
         self._frames_read, self.seconds = 0, 0.0

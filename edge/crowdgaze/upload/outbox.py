@@ -1,49 +1,53 @@
-"""Turns what the log holds beyond a cursor into lines of the upload protocol."""
+"""What a device has to send: the lines that its log holds beyond a cursor, and its heartbeat."""
 
-import json
-from collections.abc import Iterator
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import tzinfo
 from itertools import chain, islice
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfoNotFoundError
 
+from msgspec import UNSET
+
+from crowdgaze import __version__
+from crowdgaze.config import Config, load_config
+from crowdgaze.errors import CrowdgazeError
 from crowdgaze.log.reader import LogReader
-from crowdgaze.log.records import Run, RunState, Span
-from crowdgaze.times import format_time
+from crowdgaze.poses import Run, RunState, Span, clock_name
+from crowdgaze.protocol import HeartbeatLine, PoseLine, RunLine, SpanLine, encode
+from crowdgaze.times import format_time, now_ms
 from crowdgaze.upload.state import Cursor
 
-_ENCODER = json.JSONEncoder(separators=(",", ":"))
 _POSES_AT_A_TIME = 125
 
+HEARTBEAT_SECONDS = 60
 
-class Line(NamedTuple):
-    text: bytes  # without `device`, which may change while a rejected line waits
+StatusReader = Callable[[Config], dict[str, Any]]
+
+
+class Outgoing(NamedTuple):
+    text: bytes  # not yet signed
     cursor: Cursor  # where uploading stands once this line is dealt with
     is_final: bool = True  # False if a newer version will follow in any case
 
 
-def encode(kind: str, fields: dict[str, Any]) -> bytes:
-    return _ENCODER.encode({"kind": kind, **fields}).encode()
-
-
-def signed(text: bytes, device: str) -> bytes:
-    return b'%b,"device":"%b"}\n' % (text[:-1], device.encode())
-
-
-def waiting_lines(log: LogReader, cursor: Cursor, zone: tzinfo | None) -> Iterator[Line]:
+def waiting_lines(log: LogReader, cursor: Cursor, zone: tzinfo | None) -> Iterator[Outgoing]:
     """Call it inside one read transaction.
 
-    A span follows its poses, so a server never takes time for watched before it has what was seen in it.
+    A span comes after its poses, so that a server never counts time as watched while its poses are missing.
     """
     cursor = _rewound_if_retimed(log, cursor)
     revision = log.revision()
     introduced = "SELECT id FROM run WHERE revision > ? AND number <= (SELECT run FROM span WHERE id = ?)"
     for (run_id,) in log.query(introduced, cursor.revision, cursor.span):
-        yield Line(_run_line(log.run(run_id)), cursor)
+        yield Outgoing(_run_line(log.run(run_id)), cursor)
     cursor = cursor._replace(revision=revision)
 
     newest = log.last_span()
     batches = log.poses(after_seq=cursor.seq, batch=_POSES_AT_A_TIME)
-    poses = chain.from_iterable(batch.records(zone) for batch in batches)
+    poses = chain.from_iterable(batch.as_dicts(zone) for batch in batches)
     run = None
     for span in log.spans(from_id=cursor.span):
         is_known = (span.id, span.revision) == (cursor.span, cursor.span_revision)
@@ -53,13 +57,13 @@ def waiting_lines(log: LogReader, cursor: Cursor, zone: tzinfo | None) -> Iterat
             continue
         if run is None or run.id != span.run:
             run = log.run(span.run)
-            yield Line(_run_line(run), cursor)
+            yield Outgoing(_run_line(run), cursor)
         cursor = cursor._replace(span=span.id, span_revision=0)
-        version = {"retimed": span.retimed} if span.retimed else {}
+        retimed = span.retimed or UNSET
         for pose in islice(poses, max(min(span.poses, last_seq - cursor.seq), 0)):
-            yield Line(encode("pose", pose | version), Cursor(pose["seq"], *cursor[1:]))
+            yield Outgoing(encode(PoseLine(**pose, retimed=retimed)), Cursor(pose["seq"], *cursor[1:]))
         cursor = cursor._replace(seq=max(cursor.seq, last_seq), span_revision=span.revision)
-        yield Line(_span_line(span, zone), cursor, is_final=span != newest or run.state != RunState.OPEN)
+        yield Outgoing(_span_line(span, zone), cursor, is_final=span != newest or run.state != RunState.OPEN)
 
 
 def _rewound_if_retimed(log: LogReader, cursor: Cursor) -> Cursor:
@@ -73,11 +77,67 @@ def _rewound_if_retimed(log: LogReader, cursor: Cursor) -> Cursor:
 
 def _run_line(run: Run) -> bytes:
     names = ("source", "live", "width", "height", "model", "every_frame", "state")
-    return encode("run", {"run": run.id} | {name: getattr(run, name) for name in names})
+    return encode(RunLine(run=run.id, **{name: getattr(run, name) for name in names}))
 
 
 def _span_line(span: Span, zone: tzinfo | None) -> bytes:
-    names = ("elapsed_ms", "length_ms", "frames", "first_seq", "poses", "retimed")
-    fields = {"run": span.run, "span": span.id, "start": format_time(span.start_ms, zone)}
-    clock = {"clock": "synced" if span.synced else "unsynced"}
-    return encode("span", fields | {name: getattr(span, name) for name in names} | clock)
+    names = ("run", "elapsed_ms", "length_ms", "frames", "first_seq", "poses", "retimed")
+    shared = {name: getattr(span, name) for name in names}
+    return encode(
+        SpanLine(
+            span=span.id, start=format_time(span.start_ms, zone), clock=clock_name(span.synced), **shared
+        )
+    )
+
+
+class Heartbeat:
+    def __init__(self, config: Config, read_status: StatusReader, *, in_service: bool = False) -> None:
+        self._in_service = in_service
+        self._config = config
+        self._read_status = read_status
+        self._period = max(HEARTBEAT_SECONDS, config.upload.interval)
+        self._due_at = -math.inf
+        self._told_backlog = 0
+
+    def is_due(self, *, caught_up: bool) -> bool:
+        return time.monotonic() >= self._due_at or (caught_up and self._told_backlog > 0)
+
+    def was_sent(self, backlog: int) -> None:
+        # The first leaves before the camera has started, so the second follows sooner.
+        self._due_at = time.monotonic() + HEARTBEAT_SECONDS / (6 if math.isinf(self._due_at) else 1)
+        self._told_backlog = backlog
+
+    def line(self, upload: dict[str, Any], backlog: int) -> bytes:
+        config = self._newest_config()
+        health = self._read_status(config)
+        if self._in_service and not health["running"]:  # it is starting or stopping, or reads a file
+            health |= {"running": True, "camera": "unknown"}
+        line = HeartbeatLine(
+            time=format_time(now_ms(), config.timezone),
+            version=__version__,
+            period=self._period,
+            site=config.upload.site,
+            timezone=config.timezone.key if config.timezone else _system_zone_name(),
+            scene=config.as_config(),
+            backlog=backlog,
+            rejected=upload["rejected"],
+            forced_out=upload["forced_out"],
+            health=health,
+        )
+        return encode(line)
+
+    def _newest_config(self) -> Config:
+        """Targets are drawn while the service runs. A config caught in mid-edit changes nothing."""
+        if self._config.path:
+            with suppress(CrowdgazeError):
+                self._config = load_config(self._config.path).overridden(log=self._config.log.path)
+        return self._config
+
+
+def _system_zone_name() -> str:
+    import tzlocal  # here, to spare memory
+
+    try:
+        return tzlocal.get_localzone_name() or "UTC"
+    except ZoneInfoNotFoundError:
+        return "UTC"

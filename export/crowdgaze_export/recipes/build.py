@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import torch
 
-from crowdgaze.paper import PAPER_MODEL
+from crowdgaze.direction.bundle import PAPER_MODEL
 from crowdgaze.vision.detector import Detector
 from crowdgaze_export.recipes import networks, photos, sprites
 from crowdgaze_export.recipes.demo_clip import demo_scene, write_clip
