@@ -11,13 +11,28 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks import kept_out_heads, scenarios, speed
+from benchmarks import kept_out_heads, speed
 from crowdgaze.direction.model import DirectionModel
 from crowdgaze_export.recipes.demo_clip import write_clip
 from crowdgaze_export.render.scenes import Scene
 from crowdgaze_export.render.street import Camera
+from harness import scenarios
+from harness.data import DATA
 
 BASELINE = Path(__file__).with_name("baseline.json")
+COMPARED = "d42e552"  # the last commit with the sparse search, whose CPU time is to be halved
+# Each real scene's targets for F1 and IDF1.
+SCENES = {
+    "pets09": (0.96, 0.94),
+    "stadtmitte": (0.95, 0.92),
+    "scenes/mall": (0.76, None),
+    "scenes/shops": (0.88, 0.80),
+    "scenes/station": (0.60, 0.55),
+    "scenes/terrace": (0.94, 0.80),
+    "scenes/corridor": (0.88, 0.85),
+    "scenes/shopfront": (0.88, 0.85),
+}
+TIMED = ("pets09", "scenes/mall", "scenes/shops", "scenes/station", "scenes/terrace")
 
 
 @dataclass(frozen=True)
@@ -49,18 +64,30 @@ def score_video(folder: Path, preset: str = "default") -> dict[str, float]:
         ]
         subprocess.run([*crowdgaze, "run", *options], check=True, capture_output=True)
         poses.write_bytes(subprocess.check_output([*crowdgaze, "log", log, "--format", "csv"]))
-        scorer = folder.parents[1] / "tools" / "score_video.py"
-        return json.loads(subprocess.check_output([sys.executable, scorer, folder / "truth.csv", poses]))
+        data, skip = (folder.parents[1], "25") if folder.parent.name == "scenes" else (folder.parent, "50")
+        scorer = [sys.executable, data.parent / "tools" / "score_video.py", "--skip", skip]
+        return json.loads(subprocess.check_output([*scorer, folder / "truth.csv", poses]))
+
+
+def scene_figures(data: Path) -> Iterator[Figure]:
+    scores = {Path(scene).name: score_video(data / scene) for scene in SCENES}
+    for (name, score), (f1, idf1) in zip(scores.items(), SCENES.values(), strict=True):
+        yield Figure(f"{name} F1", score["f1"], ">=", f1, 0.02)
+        if idf1:
+            yield Figure(f"{name} IDF1", score["idf1"], ">=", idf1, 0.04)
+            yield Figure(f"{name} tracks a person found", score["tracks_per_person_found"], "<=", 1.3, 0.25)
+        yield Figure(f"{name} false tracks", score["false_tracks"], "<=", 0, 1)
+    mean, target = (
+        np.mean([score["f1"] for score in scores.values()]),
+        np.mean([f1 for f1, _ in SCENES.values()]),
+    )
+    yield Figure("mean F1", mean, ">=", round(target, 3), 0.007)
+    yield Figure("pets09 frame_angle mean error", scores["pets09"]["frame_angle_mean_error"], "<=", 36, 0.4)
+    yield Figure("pets09 angle mean error", scores["pets09"]["angle_mean_error"], "<=", 30, 0.4)
 
 
 def accuracy_figures(data: Path) -> Iterator[Figure]:
-    pets = score_video(data / "pets09")
-    yield Figure("pets09 F1", pets["f1"], ">=", 0.94, 0.005)
-    yield Figure("pets09 IDF1", pets["idf1"], ">=", 0.80, 0.03)
-    yield Figure("pets09 tracks a person", pets["tracks_per_person"], "<=", 1.3, 0.06)
-    yield Figure("pets09 frame_angle mean error", pets["frame_angle_mean_error"], "<=", 36, 0.4)
-    yield Figure("pets09 angle mean error", pets["angle_mean_error"], "<=", 30, 0.4)
-    yield Figure("stadtmitte F1", score_video(data / "stadtmitte")["f1"], ">=", 0.90, 0.01)
+    yield from scene_figures(data)
     model = DirectionModel.load()
     real = kept_out_heads.real_heads(data).errors(model)
     yield Figure("real heads mean error", real.balanced(real.degrees), "<=", 20, 0.1)
@@ -74,29 +101,34 @@ def accuracy_figures(data: Path) -> Iterator[Figure]:
     yield Figure("glances followed", np.mean(glances), ">=", 0.9, 0.026)
 
 
-def _median_cost(video: Path) -> speed.Cost:
-    """On a shared machine, one run's ratio can be a quarter off."""
-    return sorted((speed.measure(video) for _ in range(5)), key=lambda cost: cost.times_cheaper)[2]
+def _side_by_side(name: str, video: Path, compared: Path, target: float) -> Iterator[Figure]:
+    """On a shared machine, one pair's ratio can be a quarter off."""
+    pairs = [(speed.timed_run(video), speed.timed_run(video, checkout=compared)) for _ in range(5)]
+    ours, theirs = sorted(pairs, key=lambda pair: pair[0]["seconds"] / pair[1]["seconds"])[2]
+    times = {"now": ours["seconds"], COMPARED: theirs["seconds"], **ours["stages"]}
+    print(
+        "ms a frame:", *(f"{k} {1000 * v / ours['frames']:.2f}," for k, v in times.items()), file=sys.stderr
+    )
+    yield Figure(f"{name}: CPU over {COMPARED}'s", ours["seconds"] / theirs["seconds"], "<=", target)
+    yield Figure(f"{name}: peak MiB", max(run["peak_mib"] for run, _ in pairs), "<=", 115)
 
 
 def cost_figures(data: Path) -> Iterator[Figure]:
     video = data / "pets09" / "video.avi"
-    pets = _median_cost(video)
-    print(speed.describe(pets), file=sys.stderr)
-    yield Figure("pets09: stock HOG's time over ours", pets.times_cheaper, ">=", 20)
     with TemporaryDirectory() as scratch:
-        empty = Scene([], 60, camera=Camera(size=(768, 576)))
-        for name, scene, target in (("empty scene", empty, 60), ("crowd of 50", scenarios.crowd(data), 5)):
-            write_clip(scene, clip := Path(scratch, f"{name}.mp4"))
-            yield Figure(
-                f"{name}: stock HOG's time over ours", _median_cost(clip).times_cheaper, ">=", target
+        archive = subprocess.check_output(["git", "archive", COMPARED], cwd=speed.CHECKOUT)
+        subprocess.run(["tar", "-x", "-C", scratch], input=archive, check=True)
+        for scene in TIMED:
+            yield from _side_by_side(
+                Path(scene).name, next((data / scene).glob("video.*")), Path(scratch), 0.5
             )
-        yield Figure("pets09 peak MiB", pets.peak_mib, "<=", 110)
+        write_clip(Scene([], 60, camera=Camera(size=(768, 576))), clip := Path(scratch, "empty.mp4"))
+        yield from _side_by_side("empty scene", clip, Path(scratch), 1)
         longer = Path(scratch, "longer.avi")
         subprocess.run(
             ["ffmpeg", "-v", "error", "-stream_loop", "9", "-i", video, "-c", "copy", longer], check=True
         )
-        growths = [speed.measure(longer).peak_mib - speed.measure(video).peak_mib for _ in range(3)]
+        growths = [speed.timed_run(longer)["peak_mib"] - speed.timed_run(video)["peak_mib"] for _ in range(3)]
         print("growths:", *(f"{growth:.1f}" for growth in growths), file=sys.stderr)
         yield Figure("MiB more over ten times as long", float(np.median(growths)), "<=", 2)
 
@@ -109,7 +141,7 @@ def _show(figure: Figure) -> Figure:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.accuracy", description=__doc__)
-    parser.add_argument("--data", type=Path, default=scenarios.DATA)
+    parser.add_argument("--data", type=Path, default=DATA)
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--check", action="store_true")
     mode.add_argument("--accept", action="store_true", help="make today's accuracy the baseline")

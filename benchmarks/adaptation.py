@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks import kept_out_heads, scenarios
+from benchmarks import kept_out_heads
 from crowdgaze.angles import turn
 from crowdgaze.config import parse_config
 from crowdgaze.direction.model import DirectionModel
@@ -20,6 +20,7 @@ from crowdgaze.pipeline import Pipeline
 from crowdgaze_export.adapting.command import write_site_model
 from crowdgaze_export.adapting.footage import read_clip, watch
 from crowdgaze_export.render.scenes import Scene
+from harness import scenarios
 from harness.data import DATA
 
 ADAPTING_FRAMES = 400

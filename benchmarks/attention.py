@@ -45,7 +45,10 @@ def log_frames(frames: Iterable[Frame], logs: dict[int, Path], size: tuple[int, 
         devices = {}
         for rate, path in logs.items():
             path.unlink(missing_ok=True)
-            devices[rate] = Pipeline(DirectionModel.load()), stack.enter_context(LogWriter(path))
+            devices[rate] = (
+                Pipeline(DirectionModel.load(), every_frame=False),
+                stack.enter_context(LogWriter(path)),
+            )
             devices[rate][1].begin_run("benchmark", size, 1_780_000_000_000)
         taken = dict.fromkeys(logs, 0)
         for frame in frames:

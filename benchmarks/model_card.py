@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import kept_out_heads, scenarios
+from benchmarks import kept_out_heads
 from crowdgaze.angles import CLASS_NAMES, nearest_class
 from crowdgaze.direction.model import DirectionModel
 from crowdgaze_export.render.avatar import avatar_files, load_avatar
 from crowdgaze_export.render.wardrobe import skin_colour
+from harness import scenarios
+from harness.data import DATA
 
 
 def table(header: list[str], rows: list[list[str]]) -> None:
@@ -73,7 +75,7 @@ def condition_table(data: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.model_card", description=__doc__)
-    parser.add_argument("--data", type=Path, default=scenarios.DATA)
+    parser.add_argument("--data", type=Path, default=DATA)
     data = parser.parse_args().data
     direction_tables(data)
     condition_table(data)

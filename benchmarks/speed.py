@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ from tempfile import TemporaryDirectory
 
 import cv2
 
+CHECKOUT = Path(__file__).resolve().parents[1]
 HOG_FRAMES = 12  # timed before the run, and as many after it
 
 
@@ -42,16 +44,24 @@ def stock_hog_ms(video: Path) -> float:
     return 1000 * (time.process_time() - began) / len(images)
 
 
-def measure(video: Path, preset: str = "default") -> Cost:
-    before = stock_hog_ms(video)
+def timed_run(video: Path, preset: str = "default", checkout: Path = CHECKOUT) -> dict:
+    """What `benchmarks.timed_run` prints, with the code in `checkout`."""
     with TemporaryDirectory() as folder:
-        options = ["--source", str(video), "--log", f"{folder}/poses.db", "--preset", preset]
+        options = ["--source", str(video.absolute()), "--log", f"{folder}/poses.db", "--preset", preset]
         run = subprocess.run(
-            [sys.executable, "-m", "benchmarks.timed_run", *options], capture_output=True, text=True
+            [sys.executable, "-m", "benchmarks.timed_run", *options],
+            capture_output=True,
+            text=True,
+            cwd=checkout,
+            env=os.environ | {"PYTHONPATH": str(checkout / "edge")},
         )
     if run.returncode:
         sys.exit(run.stderr)
-    costs = json.loads(run.stdout)
+    return json.loads(run.stdout)
+
+
+def measure(video: Path, preset: str = "default") -> Cost:
+    before, costs = stock_hog_ms(video), timed_run(video, preset)
     each = 1000 / costs["frames"]
     stages = {stage: seconds * each for stage, seconds in costs["stages"].items()}
     stages["decode and log"] = costs["seconds"] * each - sum(stages.values())

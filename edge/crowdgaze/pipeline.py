@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import cv2
@@ -24,8 +25,6 @@ from crowdgaze.vision.tracker import Tracker
 
 KEY_SECONDS = 0.255  # between key frames, on which heads are detected and read
 LONGEST_SIDE = 2048  # a larger picture is halved, to spare a Pi's memory
-LOOK = 0.35
-OPINION = 0.3
 FIXTURE = 0.5
 SURE_IN_A_PHOTO = 0.7
 
@@ -46,10 +45,16 @@ def _unmasked(found: Detections, masks: Masks, image: np.ndarray) -> Detections:
     return found if len(rows) == len(found) else found[rows[:, 3].astype(int)]
 
 
+@cache
+def _shipped_networks() -> tuple[Detector, Framer]:
+    return Detector(), Framer(WEIGHTS)
+
+
 def find_heads(image: np.ndarray, model: DirectionModel, masks: Polygons = ()) -> Heads:
-    """In one BGR picture, surest first. With nothing moving, a poster or a mannequin counts too."""
+    """In one BGR picture. With nothing moving, a poster or a mannequin counts too."""
     image, zoom = _reduced(image)
-    found = _unmasked(Detector().in_photo(image), Masks(masks), image)
+    detector, framer = _shipped_networks()
+    found = framer.checked(image, _unmasked(detector.in_photo(image), Masks(masks), image))
     heads = found.heads[found.chance > SURE_IN_A_PHOTO]
     angles, confidence = model.decode(model.probabilities(head_crops(image, heads)))
     x, y, size = zoom * heads.T
@@ -124,12 +129,8 @@ class Pipeline:
         )
         found = _unmasked(self._detector.find(image, half, background.picture, wanted), self._masks, image)
         self._lap("detect")
-        if len(rows := np.flatnonzero(found.chance > LOOK)):
-            found.heads[rows], odds = self._framer.look(image, found.heads[rows])
-            doubt = np.zeros(len(found))
-            doubt[rows] = OPINION * (np.log(found.chance[rows] / (1.00001 - found.chance[rows])) - odds)
-            found = found.doubted(doubt)
-        self._lap("frame")
+        found = self._framer.checked(image, found)
+        self._lap("framing")
         found = found.doubted(
             self._perspective.odds_against(found) + FIXTURE * (1 - found.changed / 0.4).clip(0)
         )

@@ -2,12 +2,14 @@
 
 import pytest
 
-from benchmarks.scenarios import DATA, play, traffic, trials
 from crowdgaze_export.render.scenes import Scene
 from crowdgaze_export.render.street import Camera
+from harness.data import DATA
+from harness.scenarios import play, traffic, trials
 
 if not DATA.is_dir():
     pytest.skip(f"needs {DATA}", allow_module_level=True)
+pytestmark = pytest.mark.slow
 SCENES = trials(DATA)
 
 

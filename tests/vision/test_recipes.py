@@ -9,6 +9,7 @@ from crowdgaze.heads import Frame
 from crowdgaze.pipeline import Pipeline
 
 
+@pytest.mark.slow
 def test_a_short_rebuild_gives_files_that_the_pipeline_runs(shared_data, tmp_path):
     pytest.importorskip("torch")
     options = ["--work", tmp_path / "work", "--output", tmp_path, "--scale", "0.01"]

@@ -10,9 +10,7 @@ STRIPES = 8  # from the top of the head to the knees
 PORTRAIT = 16
 # Six points in each stripe, in head heights from the head's centre.
 _DOWN = np.linspace(-0.35, 4.35, 2 * STRIPES, dtype=np.float32).repeat(3)
-_ACROSS = np.tile(np.float32([-0.3, 0, 0.3]), 2 * STRIPES) * np.where(_DOWN > 0.6, 1.2, 0.7).astype(
-    np.float32
-)
+_ACROSS = (np.tile([-1, 0, 1], 2 * STRIPES) * np.where(_DOWN > 0.6, 0.36, 0.21)).astype(np.float32)
 _MIDDLES = _DOWN.reshape(STRIPES, -1).mean(axis=1)
 _PLAIN_CHANGE = 12  # grey levels
 
@@ -34,8 +32,8 @@ def describe(
     points = x + size * _ACROSS - 0.5, y + size * _DOWN - 0.5
     now, before = (cv2.remap(image, *points, cv2.INTER_LINEAR) for image in (half, background))
     changed = difference(now, cv2.cvtColor(before, cv2.COLOR_BGRA2BGR)) > _PLAIN_CHANGE
-    stripes = np.dstack([now, changed | (before[..., 3] > 0)]).astype(np.float32)
-    stripes = cv2.resize(stripes, (STRIPES, len(heads)), interpolation=cv2.INTER_AREA)
+    samples = np.dstack([now, changed | (before[..., 3] > 0)]).astype(np.float32)
+    stripes = cv2.resize(samples, (STRIPES, len(heads)), interpolation=cv2.INTER_AREA)
     feet = y + 6.5 * size
     in_front = (abs(x - x.T) < 1.1 * size.T) & (feet < feet.T) & sure
     hidden_from = np.where(in_front, (y - 0.4 * size).T, np.inf).min(axis=1, keepdims=True)

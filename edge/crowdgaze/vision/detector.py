@@ -75,7 +75,7 @@ class Detector:
                 pictures.append(halved(pictures[-1]))
         found = np.vstack([self._scan(mosaic, pictures, backgrounds) for mosaic in mosaics(at)])
         squares = np.column_stack([found[:, :2] - found[:, 2:3] / 2, found[:, 2], found[:, 2]])
-        best = np.array(cv2.dnn.NMSBoxes(squares, found[:, 3], 0, SAME_HEAD), int)  # type: ignore[arg-type]
+        best = np.array(cv2.dnn.NMSBoxes(squares, found[:, 3], 0, SAME_HEAD), np.int64)  # type: ignore[arg-type]
         return Detections.described(found[best], half, background)
 
     def in_photo(self, image: np.ndarray) -> Detections:

@@ -101,7 +101,7 @@ class Lookout:
                 wanted[seconds - usual > USUAL_SECONDS] = 0
             wanted = cv2.dilate(cv2.dilate(wanted, _MARGIN), _SPECKS[1])
             if following:
-                wanted |= painted(shape, contexts[followed] / zoom)
+                wanted = cv2.max(wanted, painted(shape, contexts[followed] / zoom))
             found += _covering(wanted, level)
         return found
 
@@ -110,7 +110,8 @@ def mosaics(waiting: list[Region]) -> Iterator[list[tuple[Region, int, int]]]:
     """Packs regions into columns, and gives their corners. Each run of the network has a cost."""
     waiting = sorted(waiting, key=lambda region: (-region.height, region))
     while waiting:
-        placed, height, left = [], waiting[0].height, 0
+        placed: list[tuple[Region, int, int]] = []
+        height, left = waiting[0].height, 0
         while waiting and left + waiting[0].width <= LONGEST_SIDE:
             column, top, width = [], 0, waiting[0].width
             for region in waiting:

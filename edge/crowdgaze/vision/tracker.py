@@ -15,6 +15,8 @@ STILL_SECONDS = 600.0  # the same, for someone known to be alive
 RESIDENT_SECONDS = 30.0
 CHANGED = 0.3
 HOP = 4
+FIRST = 0
+ARRIVED = 1
 ODDS_BY_IDLE = ((0.5, 3), (-0.5, 1.2))
 STROLL = 1.0
 HOLD = 0.6
@@ -117,10 +119,10 @@ class Tracker:
             fresh[columns] = False
             self._watch_for_life(image, shake)
             self._retire(step, *image.shape[1::-1])
-            self._confirm()
         if fresh.any():
             new = np.flatnonzero(fresh)[: MOST_TRACKS - len(self.active)]
-            self._begin(found[new])
+            self._begin(found[new], step)
+        self._confirm()
 
     def _match(self, found: Detections) -> np.ndarray:
         tracks = self.active
@@ -198,7 +200,7 @@ class Tracker:
             self._lost = np.append(self._lost, tracks[person & alive & inside & ~held])
             self.active = tracks[staying]
 
-    def _begin(self, found: Detections) -> None:
+    def _begin(self, found: Detections, step: float) -> None:
         new = np.zeros(len(found), TRACK)
         new["id"], self._ids = self._ids + np.arange(len(new)), self._ids + len(new)
         new["head"] = new["place"] = new["origin"] = found.heads
@@ -206,7 +208,8 @@ class Tracker:
         new["changed"], new["walked_at"] = found.changed, -np.inf
         new["seen"] = new["began"] = new["alive_at"] = new["sure_at"] = self._seconds
         new["covariance"], new["colours"] = motion.FIRST_COVARIANCE, found.colours
-        new["evidence"], new["sightings"] = found.chance - DOUBT, 1
+        new["evidence"], new["sightings"] = (found.chance - DOUBT) * np.sqrt(min(step, 1) / 0.25) ** FIRST, 1
+        new["stirs"] = STIRS * (found.changed > ARRIVED)
         self.active = np.append(self.active, new)
 
     def _confirm(self) -> None:

@@ -1,5 +1,6 @@
 """The steps that make the shipped direction models. Finished ones are kept in the work folder."""
 
+import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -105,6 +106,7 @@ class Build:
             self.scale,
             seed=7,
         )
+        shutil.copy(self.work / "embedding.onnx", examples.parent)
         build_paper_model(examples, assets / PAPER_MODEL.name)
         write_clip(demo_scene(self.data), assets / "demo.mp4")
 

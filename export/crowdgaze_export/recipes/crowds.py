@@ -169,7 +169,8 @@ class Crowds:
             people = []
 
         def stranger() -> _Layer:
-            return self._person(rng, *rng.uniform(0, SIDE, 2), size * rng.uniform(0.8, 1.2), elevation)
+            x, y = rng.uniform(0, SIDE, 2)
+            return self._person(rng, x, y, size * rng.uniform(0.8, 1.2), elevation)
 
         dummies = [stranger() for _ in range(rng.poisson(0.15))]  # mannequins and posters
         for dummy in dummies:
@@ -201,7 +202,12 @@ class Crowds:
                     paste(background, _faded(sprite, rng.uniform(0.3, 0.75)), left, top)
                 else:
                     step = rng.choice([-1, 1]) * (1 + layer.head[2] * log_uniform(rng, 0.04, 0.6))
-                    paste(background, cv2.blur(sprite, (2, 2)), round(left + step), top + rng.integers(-1, 2))
+                    paste(
+                        background,
+                        cv2.blur(sprite, (2, 2)),
+                        round(left + step),
+                        top + int(rng.integers(-1, 2)),
+                    )
             elif layer.head is not None and patchy and rng.random() < 0.5:  # there from the start
                 _fill(
                     unknown, layer.head[[0, 1, 0, 1]] + layer.head[2] * np.array([-1.5, -1, 1.5, 7]), UNKNOWN

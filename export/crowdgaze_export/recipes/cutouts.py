@@ -103,8 +103,8 @@ class Cutter:
                 heads = np.vstack([heads, [x, y, size, np.nan]])
             alpha = (mask / 3 + 0.5).clip(0, 1) * shown
             if size >= 10 and y1 - y0 > 3 * size:
-                sprite = np.dstack([square * alpha[..., None], 255 * alpha]).astype(np.uint8)
+                large = np.dstack([square * alpha[..., None], 255 * alpha]).astype(np.uint8)
                 zoom = min(size, LARGEST_HEAD) / head[2]
-                sprite = cv2.resize(sprite, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+                sprite = cv2.resize(large, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
                 cutouts.append(Cutout.trimmed(sprite, head * zoom))
         return replace(photo, heads=heads), cutouts

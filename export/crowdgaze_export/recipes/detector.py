@@ -13,8 +13,9 @@ from crowdgaze.vision.features import LARGEST, SMALLEST, STRIDE, USUAL, features
 from crowdgaze_export.camera_faults import as_video, recolour, smear, spoil
 from crowdgaze_export.recipes.crowds import Crowd, Crowds
 from crowdgaze_export.recipes.fitting import fit
-from crowdgaze_export.recipes.networks import PLANE_STEP, HeadMap, quantize, save_onnx
+from crowdgaze_export.recipes.networks import PLANE_STEP, HeadMap, save_onnx
 from crowdgaze_export.recipes.scenery import SIDE
+from crowdgaze_export.training.quantizing import quantized
 
 CELLS = SIDE // STRIDE
 # The device packs unrelated regions side by side, so the network learns on mosaics too.
@@ -100,8 +101,8 @@ class Pictures:
             mix[:3, 4] = rng.normal(0, 6)
             image, background = cv2.transform(image, mix[:3, [0, 1, 2, 4]]), cv2.transform(background, mix)
             mosaics.append((*features(image, background), wanted.astype(np.float32)))
-        planes, cells, wanted = (torch.from_numpy(np.stack(part)) for part in zip(*mosaics, strict=True))
-        return (planes.float() - 128) * PLANE_STEP, cells, wanted
+        planes, cells, answered = (torch.from_numpy(np.stack(part)) for part in zip(*mosaics, strict=True))
+        return (planes.float() - 128) * PLANE_STEP, cells, answered
 
 
 def train_detector(network: HeadMap, pictures: Pictures, steps: int, rate: float, seed: int) -> None:
@@ -134,11 +135,13 @@ def export_detector(network: HeadMap, pictures: Pictures, path: Path) -> None:
     feeds = ({name: part.numpy() for name, part in zip(names, sample, strict=True)} for sample in samples)
     as_given = [{"scale": np.array(PLANE_STEP, np.float32), "zero_point": np.array(128, np.uint8)}]
     (planes,) = next(node.output for node in onnx.load(exact).graph.node if "planes" in node.input)
-    quantize(
-        exact, path, feeds, ["/readout/Conv", "/wider/wider.1/Resize"], {"planes": as_given, planes: as_given}
+    model = quantized(
+        onnx.load(exact),
+        feeds,
+        ["/readout/Conv", "/wider/wider.1/Resize"],
+        {"planes": as_given, planes: as_given},
     )
     # The planes are those very levels already, so the step that would round them goes.
-    model = onnx.load(path)
     (rounding,) = (node for node in model.graph.node if planes in node.input)
     assert rounding.op_type == "QuantizeLinear"
     model.graph.node.remove(rounding)

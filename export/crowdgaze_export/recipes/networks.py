@@ -1,11 +1,9 @@
 """The small networks, and their export to ONNX."""
 
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 
 import torch
-from onnxruntime import quantization
 from torch import Tensor, nn
 
 from crowdgaze.crops import CROP_SIZE
@@ -152,23 +150,3 @@ def export_embedding(network: nn.Sequential, path: Path) -> None:
     outputs, example = ["embedding", "detail"], torch.zeros(2, CROP_SIZE, CROP_SIZE, 3, dtype=torch.uint8)
     free = {name: {0: "heads"} for name in ("crops", *outputs)}
     save_onnx(Embedding(network), (example,), ["crops"], outputs, free, path)
-
-
-def quantize(exact: Path, path: Path, feeds: Iterator[dict], spared: list[str], overrides: dict) -> None:
-    """Weights get seven bits, since with eight x86 processors without VNNI overflow and disagree with Arm."""
-
-    class Feeds(quantization.CalibrationDataReader):
-        def get_next(self) -> dict | None:
-            return next(feeds, None)
-
-    quantization.quantize_static(
-        exact,
-        path,
-        Feeds(),
-        quantization.QuantFormat.QOperator,
-        per_channel=True,
-        reduce_range=True,
-        activation_type=quantization.QuantType.QUInt8,
-        nodes_to_exclude=spared,
-        extra_options={"TensorQuantOverrides": overrides},
-    )

@@ -10,12 +10,14 @@ from crowdgaze.system.console import note
 from crowdgaze_export.console import KEEP, SWAP
 from crowdgaze_export.data.dataset import check_trainable, load_dataset, looks_mirrored
 from crowdgaze_export.data.examples import Examples
+from crowdgaze_export.data.shipped_examples import PATH as EXAMPLES
 from crowdgaze_export.training.fit import train
 from crowdgaze_export.training.saving import checked_bundle, model_pictures, write_bundle
 
 
 def shipped_embedding() -> bytes:
-    return bundle.Bundle.read(bundle.SHIPPED_MODEL).files[bundle.EMBEDDING]
+    """In floating point, as tuning needs it. A model holds it in int8."""
+    return EXAMPLES.with_name(bundle.EMBEDDING).read_bytes()
 
 
 def export_model(dataset: Path, folder: Path, features: str, test: Path | None, sides: str | None) -> None:

@@ -10,8 +10,10 @@ from crowdgaze.direction.scores import Scores
 from crowdgaze.inference import Network
 from crowdgaze_export.data.examples import Examples, soft_labels
 from crowdgaze_export.data.folds import assign_folds
+from crowdgaze_export.data.shipped_examples import UNSEEN_EXAMPLES, load_examples
 from crowdgaze_export.training.calibration import Readout, confidence_curve
 from crowdgaze_export.training.features import Described, Projection
+from crowdgaze_export.training.quantizing import for_the_device
 from crowdgaze_export.training.svm import SHARD_ROWS, Loss, QuadraticSvm
 
 FOLDS = 5
@@ -70,6 +72,7 @@ def train(
     Where the embedding itself learned from `examples`, cross-validation flatters it. Crops that it never
     saw, given as `calibration`, then set the confidence. `settings` skips the search for the best.
     """
+    embedding = embedding and for_the_device(embedding, load_examples().crops[:UNSEEN_EXAMPLES])
     embed = Network(embedding) if embedding else None
     folds = assign_folds(examples, FOLDS)
     # From here on a crop's group is its fold, which its copies inherit.

@@ -19,7 +19,6 @@ from crowdgaze_export.render.script import Glance, Person
 from crowdgaze_export.render.street import Camera
 from crowdgaze_export.render.traffic import Car
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 CAMERA = Camera()
 
 
@@ -110,6 +109,7 @@ def trials(data: Path) -> dict[str, Scene]:
         "steeply from above": passers(data, 3, Camera(7, 48, 55), (3.5, 7.5)),
         "heads of 7 to 9 px": passers(data, 4, Camera(5, 12, 30, (384, 288)), (18, 23)),
         "heads a third of the frame": passers(data, 5, Camera(1.6, 0, 50), (1, 1.2), count=4),
+        "1 frame a second": replace(plain, fps=1),
         "2 frames a second": replace(plain, fps=2),
         "30 frames a second": replace(passers(data, 6, count=4), fps=30),
         "grey": replace(plain, grey=True),
@@ -154,7 +154,7 @@ class Outcome:
 
 def play(scene: Scene, model: DirectionModel | None = None) -> Outcome:
     """Scored as real video is: a pose matches a head within one head height, and hidden heads don't count."""
-    pipeline, truths, sightings = Pipeline(model or DirectionModel.load()), [], []
+    pipeline, truths, sightings = Pipeline(model or DirectionModel.load(), every_frame=False), [], []
     for frame, truth in scene.film():
         truths.append(truth)
         sightings += pipeline.process(frame)
