@@ -25,7 +25,6 @@ from crowdgaze.vision.tracker import Tracker
 
 KEY_SECONDS = 0.255  # between key frames, on which heads are detected and read
 LONGEST_SIDE = 2048  # a larger picture is halved, to spare a Pi's memory
-FIXTURE = 0.5
 SURE_IN_A_PHOTO = 0.7
 
 Polygons = Sequence[Sequence[Sequence[float]]]
@@ -131,9 +130,7 @@ class Pipeline:
         self._lap("detect")
         found = self._framer.checked(image, found)
         self._lap("framing")
-        found = found.doubted(
-            self._perspective.odds_against(found) + FIXTURE * (1 - found.changed / 0.4).clip(0)
-        )
+        found = found.doubted(self._perspective.odds_against(found))
         self._perspective.learn(frame.seconds, found)
         tracker.update(image, frame.seconds, found, background.unsteadiness)
         self._lap("track")

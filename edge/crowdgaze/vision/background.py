@@ -12,7 +12,7 @@ LEARN_SECONDS = 0.5  # between two lessons
 # A crowd keeps moving, so it is hardly learned. New light, or something put down, holds still.
 RATE_BY_STILLNESS = ((0, 0.5, 2, 6), (0, 3, 6, 40))
 NOISE_SECONDS = 8.0
-PLAIN_CHANGE = 0.1
+PLAIN_CHANGE = 0.1  # of the picture's brightness
 YOUTH = 40  # grey levels: a young background is full of people, so it learns this much more over its age
 LONGEST_SHAKE = 5  # in the background's pixels, which are two of the picture's
 _LANDMARKS = 240

@@ -26,7 +26,7 @@ from crowdgaze.vision.regions import Region, everywhere, mosaics
 WEIGHTS = Path(__file__).parents[1] / "assets" / "detector"
 NETWORK = "heads.onnx"
 LEAST_CHANCE = 0.08  # weaker detections are of no use even to a track that expects them
-SURE = 0.7
+SURE = 0.7  # a head that may be taken to hide others
 SAME_HEAD = 0.25  # the overlap of two squares, over their union
 _LEAST_LOGIT = np.log(LEAST_CHANCE / (1 - LEAST_CHANCE))
 

@@ -11,8 +11,8 @@ LEARN_SECONDS = 0.5
 ADULT, SHORTEST = 6.5, 4.0
 # The log odds against a head, by its size over that of the people who stand just behind it.
 # They are bounded, so that people on a lower floor are still found when they are plain to see.
-ODDS_BY_RATIO = ((0.42, 0.7), (4.0, 0.0))
-LEARN = 0.9
+ODDS_BY_RATIO = ((0.48, 0.8), (4.0, 0.0))
+PLAIN_CHANCE = 0.9
 
 
 class Perspective:
@@ -31,7 +31,7 @@ class Perspective:
     def learn(self, seconds: float, found: Detections) -> None:
         if seconds - self._learned < LEARN_SECONDS or not len(found):
             return
-        plain = found.heads[(found.chance > LEARN) & (found.changed > 0.5)]
+        plain = found.heads[(found.chance > PLAIN_CHANCE) & (found.changed > 0.5)]
         self._learned, self._heads = seconds, np.vstack([plain[:BATCH], self._heads])[:SAMPLES]
         if bands := min(len(self._heads) // BATCH, BANDS):
             each = len(self._heads) // bands

@@ -6,41 +6,40 @@ from crowdgaze.vision import appearance, motion
 from crowdgaze.vision.detector import Detections
 from crowdgaze.vision.geometry import boxes_around, separation, within
 
+# Around a head, in head heights.
 BODY_BOX = (-1.3, -0.8, 1.3, 6.8)
 STRIDING_BOX = (-2.0, -1.1, 2.0, 7.0)
+MOST_TRACKS = 400
 COAST_SECONDS = 0.9  # for which a missed track still claims detections
 LOST_SECONDS = 8.0  # for which a new track may turn out to be an old one
-TRIAL_SECONDS = 6.0  # for which a head may show no life before it is taken for a fixture
-STILL_SECONDS = 600.0  # the same, for someone known to be alive
-RESIDENT_SECONDS = 30.0
-CHANGED = 0.3
-HOP = 4
-FIRST = 0
-ARRIVED = 1
-ODDS_BY_IDLE = ((0.5, 3), (-0.5, 1.2))
-STROLL = 1.0
-HOLD = 0.6
-MOST_TRACKS = 400
 
+# Whether a track is a person.
 BIRTH = 0.55  # the least chance with which a detection begins a track
 DOUBT = 0.68  # a chance above this is evidence of a person, and one below it is evidence against
 EVIDENCE = 0.45  # the sum of that which confirms a track
-LEAST_HEALTH = 0.25
+LEAST_HEALTH, HOLDING_HEALTH = 0.25, 0.6  # to stay, and to keep the background from learning it
 HEALTH_SECONDS = 0.8
-LEAST_SIZE = 6.3
-WALKED = 0.8  # head heights from where it was first seen
-STIR = 0.015  # the least movement of a head, in head heights, that is a sign of life
-STIRS = 3
-STIR_SECONDS = 0.3
+LEAST_SIZE = 6.3  # pixels: a smaller head would count as a passer, yet could never be seen to look
+# Log odds against a head that walks, and against one that stands, by how much of it has changed.
+WALKING_ODDS, STANDING_ODDS = -0.7, ((0.1, 0.6), (1.6, 0.6))
 
-# Costs are negative log likelihoods, so these are the spreads between two views of one person.
-SIZE_SPREAD = 0.17
+# Whether it is alive.
+WALKED = 0.8  # head heights from where it was first seen
+STROLL = 1.0  # head heights a second
+STIR, STIR_PIXELS = 0.015, 0.17  # the least movement of a head: in head heights, and to be above noise
+STIRS = 3  # make it alive
+STIR_SECONDS = 0.3
+CHANGED, ARRIVED = 0.3, 0.6  # shares of a head and chest that differ from the background
+# For how long it may show no life: at first, while it matches the background, and while it does not.
+TRIAL_SECONDS, RESIDENT_SECONDS, STILL_SECONDS = 6.0, 30.0, 600.0
+
+# Who is who. A cost is a negative log likelihood, and a spread is that between two views of one person.
+SIZE_SPREAD = 0.17  # of the log
 COLOUR_SPREAD = 0.045
 COLOUR_SECONDS = 2.0
-MATCH_LIMIT = 8.0
-REUNION_LIMIT = 8.0
-TAIL = 4
-COLOUR_CAP = 14
+FREEDOM = 4  # of Student's t, which fits people's steps better than a bell curve: they start, stop and turn
+UNCONFIRMED_COST, VANISHING_COST, TURNING_COST = 1.5, 4.0, 4.0
+MATCH_LIMIT = REUNION_LIMIT = 8.0
 
 TRACK = np.dtype(
     [
@@ -79,11 +78,19 @@ def _pairs(rows: np.ndarray, columns: np.ndarray, costs: np.ndarray, limit: floa
 def _colour_costs(these: np.ndarray, those: np.ndarray) -> np.ndarray:
     """The less of their clothes two views show, the less a difference can say."""
     unlike, shown = appearance.unlikeness(these, those)
-    return np.minimum(unlike / COLOUR_SPREAD, 2.5 + COLOUR_CAP * shown)
+    return np.minimum(unlike / COLOUR_SPREAD, 2.5 + 14 * shown)
 
 
 def _size_costs(these: np.ndarray, those: np.ndarray) -> np.ndarray:
     return (np.log(these[:, 2] / those[:, 2]) / SIZE_SPREAD) ** 2 / 2
+
+
+def _in_context(found: Detections, idle: np.ndarray | float) -> np.ndarray:
+    """The chances, given the seconds since each last walked. What the detector mistakes mostly stays put."""
+    standing = np.interp(idle, (0.5, 3), (0, 1))
+    return found.doubted(
+        standing * (np.interp(found.changed, *STANDING_ODDS) - WALKING_ODDS) + WALKING_ODDS
+    ).chance
 
 
 class Tracker:
@@ -102,7 +109,12 @@ class Tracker:
         standing = self._lost["head"][motion.speeds(self._lost) < 1]
         return boxes_around(
             np.vstack(
-                [self.active["place"][(self.active["number"] > 0) | (self.active["health"] > HOLD)], standing]
+                [
+                    self.active["place"][
+                        (self.active["number"] > 0) | (self.active["health"] > HOLDING_HEALTH)
+                    ],
+                    standing,
+                ]
             ),
             BODY_BOX,
         )
@@ -121,7 +133,7 @@ class Tracker:
             self._retire(step, *image.shape[1::-1])
         if fresh.any():
             new = np.flatnonzero(fresh)[: MOST_TRACKS - len(self.active)]
-            self._begin(found[new], step)
+            self._begin(found[new])
         self._confirm()
 
     def _match(self, found: Detections) -> np.ndarray:
@@ -129,15 +141,14 @@ class Tracker:
         variance = motion.covariance_at(tracks, self._seconds)[0] + 2 * motion.JITTER**2
         surprise = separation(tracks["place"], found.heads) ** 2 / variance[:, None]
         rows, columns = np.nonzero(surprise < 25)
-        # People start, stop and turn, so Student's t fits their steps better than a bell curve.
-        costs = (TAIL + 2) / 2 * np.log1p(surprise[rows, columns] / TAIL) + np.log(variance / 0.15)[
+        costs = (FREEDOM / 2 + 1) * np.log1p(surprise[rows, columns] / FREEDOM) + np.log(variance / 0.15)[
             rows
-        ] * VARW
-        costs += _size_costs(tracks["head"][rows], found.heads[columns]) - CHW * np.log(found.chance[columns])
+        ]
+        costs += _size_costs(tracks["head"][rows], found.heads[columns]) - np.log(found.chance[columns])
         costs += _colour_costs(tracks["colours"][rows], found.colours[columns]) - 1
-        # Someone who has walked in cannot be part of the background.
-        costs += HOP * (tracks["changed"][rows] - found.changed[columns] - CHANGED).clip(0)
-        costs += 1.5 * (tracks["number"] == 0)[rows]
+        # Someone who differed from the background does not become a part of it.
+        costs += VANISHING_COST * (tracks["changed"][rows] - found.changed[columns] - CHANGED).clip(0)
+        costs += UNCONFIRMED_COST * (tracks["number"] == 0)[rows]
         return _pairs(rows, columns, costs, MATCH_LIMIT)
 
     def _see(self, rows: np.ndarray, found: Detections) -> None:
@@ -150,10 +161,11 @@ class Tracker:
             seconds,
             STIRS,
         )
-        chance = found.doubted(np.interp(seconds - tracks["walked_at"], *ODDS_BY_IDLE)).chance
+        chance = _in_context(found, seconds - tracks["walked_at"])
         tracks["place"][:, :2], tracks["place"][:, 2] = found.heads[:, :2], tracks["head"][:, 2]
         tracks["chance"], tracks["sightings"] = chance, tracks["sightings"] + 1
         tracks["health"] += (chance - tracks["health"]) * np.minimum(gap / HEALTH_SECONDS, 0.5)
+        # Detections that come close together repeat each other's mistakes.
         tracks["evidence"] += (chance - DOUBT) * np.sqrt(np.minimum(gap, 1) / 0.2)
         tracks["changed"] = found.changed
         tracks["sure_at"][chance > DOUBT] = seconds
@@ -176,9 +188,9 @@ class Tracker:
         for row in still[~passed.any(axis=1)].tolist():
             key, place = int(tracks["id"][row]), tracks["place"][row].tolist()
             if key in before:
-                # A slow sway adds up against the same portrait. A sixth of a pixel is above noise.
+                # A slow sway adds up against the same portrait.
                 taken, then, portrait = self._portraits[key] = before[key]
-                least = max(STIR, (0.17 + shake) / then[2])
+                least = max(STIR, (STIR_PIXELS + shake) / then[2])
                 if seconds - taken < STIR_SECONDS:
                     continue
                 if appearance.movement(portrait, appearance.portrait(image, *then)) < least:
@@ -200,7 +212,7 @@ class Tracker:
             self._lost = np.append(self._lost, tracks[person & alive & inside & ~held])
             self.active = tracks[staying]
 
-    def _begin(self, found: Detections, step: float) -> None:
+    def _begin(self, found: Detections) -> None:
         new = np.zeros(len(found), TRACK)
         new["id"], self._ids = self._ids + np.arange(len(new)), self._ids + len(new)
         new["head"] = new["place"] = new["origin"] = found.heads
@@ -208,8 +220,8 @@ class Tracker:
         new["changed"], new["walked_at"] = found.changed, -np.inf
         new["seen"] = new["began"] = new["alive_at"] = new["sure_at"] = self._seconds
         new["covariance"], new["colours"] = motion.FIRST_COVARIANCE, found.colours
-        new["evidence"], new["sightings"] = (found.chance - DOUBT) * np.sqrt(min(step, 1) / 0.25) ** FIRST, 1
-        new["stirs"] = STIRS * (found.changed > ARRIVED)
+        new["evidence"], new["sightings"] = _in_context(found, np.inf) - DOUBT, 1
+        new["stirs"] = (STIRS - 1) * (found.changed > ARRIVED)
         self.active = np.append(self.active, new)
 
     def _confirm(self) -> None:
@@ -237,16 +249,10 @@ class Tracker:
         self.active, self._lost = tracks[kept[: len(tracks)]], self._lost[kept[len(tracks) :]]
 
 
-VARW = 0.5
-CHW = 1.0
-SPREAD = 1.2
-TURNED = 4
-
-
 def _reunion_costs(old: np.ndarray, new: np.ndarray) -> np.ndarray:
     """People who are hidden mostly walk on, but some stop."""
     gap, size = new["began"] - old["sure_at"], old["head"][:, 2]
-    spread, speed = 0.7 + SPREAD * gap, motion.speeds(old)
+    spread, speed = 0.7 + 1.2 * gap, motion.speeds(old)
     walked_on, stopped = (
         np.hypot(*(place - new["origin"])[:, :2].T) / size
         for place in (motion.expected(old, new["began"]), old["head"])
@@ -258,6 +264,6 @@ def _reunion_costs(old: np.ndarray, new: np.ndarray) -> np.ndarray:
     )
     # Where people go out of sight, at a door or in the distance, others come the opposite way.
     agreement = (old["velocity"] * new["velocity"]).sum(axis=1) / size**2
-    place += TURNED * (agreement < -np.maximum(0.15, speed * motion.speeds(new) / 2))
+    place += TURNING_COST * (agreement < -np.maximum(0.15, speed * motion.speeds(new) / 2))
     looks = _size_costs(old["head"], new["origin"]) + _colour_costs(old["colours"], new["colours"])
     return place + np.log(spread) + looks

@@ -26,7 +26,7 @@ from crowdgaze_export.recipes.upper_body import train_hog
 RENDERS = 16_000
 # Pictures, steps and learning rate. The first round's detector mines the photos for the second.
 ROUNDS = {1: (16_000, 3_000, 0.02), 2: (120_000, 40_000, 0.012)}
-FRAMING_PICTURES, FRAMING_STEPS = 40_000, 15_000
+FRAMING_PICTURES, FRAMING_STEPS = 32_000, 13_000
 T = TypeVar("T")
 
 
@@ -54,7 +54,7 @@ class DetectorBuild:
         return [cutter.label(photo) for photo in people[:: max(round(0.5 / self.scale), 1)]]
 
     def run(self) -> None:
-        if (self.result / framing.NETWORK).exists() and (self.result / "hog.npy").exists():
+        if (self.result / framing.NETWORK).exists():
             return
         count = scaled(RENDERS, self.scale)
         renders = self._kept("bodies", lambda: sprites.body_sprites(self.data, count, seed=2))
@@ -77,11 +77,12 @@ class DetectorBuild:
                 detector = Detector(folder)
                 scenery.mistakes = mistakes(scenery.empty + scenery.goods, detector)
                 groups = [with_found_heads(photo, detector) for photo in groups]
+        if not (self.result / "hog.npy").exists():
+            np.save(self.result / "hog.npy", train_hog(crowds, scaled(1_500, self.scale), seed=3))
         second_look = untrained(framing_network)
         drawn = Pictures.drawn(crowds, scaled(FRAMING_PICTURES, self.scale), seed=3)
         train_framing(second_look, drawn, Detector(self.result), scaled(FRAMING_STEPS, self.scale), seed=3)
         export_framing(second_look, self.result / framing.NETWORK)
-        np.save(self.result / "hog.npy", train_hog(crowds, scaled(1_500, self.scale), seed=3))
 
     def ship(self, assets: Path) -> None:
         (assets / "detector").mkdir(parents=True, exist_ok=True)
