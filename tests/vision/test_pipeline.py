@@ -120,6 +120,14 @@ def test_every_frame_comes_back_once_whatever_its_size(shapes):
     assert [sighting.index for sighting in sightings(images)] == list(range(len(images)))
 
 
+def test_frames_keep_their_own_numbers_and_times_however_odd(plain):
+    pipeline = Pipeline(MODEL)
+    frames = [Frame(image, n % 7, n // 2 / 5) for n, (image,) in enumerate(demo_images())]
+    found = [sighting for frame in frames for sighting in pipeline.process(frame)] + pipeline.flush()
+    assert [(s.index, s.seconds) for s in found] == [(frame.index, frame.seconds) for frame in frames]
+    assert found[36].heads.x == pytest.approx(plain[36].heads.x, abs=12)
+
+
 def test_hog_on_regions_smaller_than_its_window_does_not_kill_the_process():
     script = """
 import numpy as np

@@ -119,7 +119,7 @@ def _logged_sizes(path: Path) -> list[float]:
 def check_speed(model: DirectionModel, sample: Sample) -> Iterator[Finding]:
     """Times a crowd, since the camera may be looking at an empty room."""
     pipeline, spent, size = (
-        Pipeline(model),
+        Pipeline(model, every_frame=False),
         0.0,
         sample.image.shape[1::-1] if sample.image is not None else None,
     )

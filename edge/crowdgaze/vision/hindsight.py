@@ -50,9 +50,10 @@ class Hindsight:
         self._last = Heads.empty()
         self._readings = np.zeros(0, READING)
 
-    def waits_for(self, indices: np.ndarray) -> np.ndarray:
-        """Whether a reading of each of these frames can still be of use."""
-        return indices >= (self._keys[self._settled - 1].index if self._settled else -np.inf)
+    @property
+    def earliest(self) -> int:
+        """The first frame of which a reading can still be of use."""
+        return self._keys[self._settled - 1].index if self._settled else 0
 
     def pass_over(self, index: int, seconds: float) -> None:
         self._keys[-1].following.append((index, seconds))
