@@ -4,10 +4,10 @@ from hypothesis import strategies as st
 
 from crowdgaze.vision.background import CELL
 from crowdgaze.vision.features import LARGEST
-from crowdgaze.vision.regions import LONGEST_SIDE, SWEEP_SECONDS, Lookout, Region, everywhere, mosaics
+from crowdgaze.vision.regions import SWEEP_SECONDS, TALLEST, WIDEST, Lookout, Region, everywhere, mosaics
 
 NO_HEADS, NONE_SURE = np.empty((0, 3)), np.empty(0, bool)
-sides = st.integers(1, LONGEST_SIDE // CELL).map(lambda cells: cells * CELL)
+sides = st.integers(1, WIDEST // CELL).map(lambda cells: cells * CELL)
 
 
 def covered(regions, shape, level):
@@ -23,7 +23,7 @@ def test_each_region_gets_a_place_of_its_own_in_a_mosaic(shapes):
     packed = list(mosaics(regions))
     assert sorted(region for mosaic in packed for region, _, _ in mosaic) == sorted(regions)
     for mosaic in packed:
-        used = np.zeros((LONGEST_SIDE, LONGEST_SIDE), np.uint8)
+        used = np.zeros((TALLEST, WIDEST), np.uint8)
         for region, x, y in mosaic:
             used[y : y + region.height, x : x + region.width] += 1
         assert (used == 1).sum() == sum(region.width * region.height for region, _, _ in mosaic)
@@ -35,7 +35,7 @@ def test_a_photo_is_covered_in_bounded_parts_up_to_heads_a_third_of_it(height, w
     assert covered(regions, (height // CELL * CELL, width // CELL * CELL), 0).all()
     assert LARGEST << max(region.level for region in regions) >= min(height, width) // CELL * CELL / 3
     for across, down, level, left, top in regions:
-        assert max(across, down) <= LONGEST_SIDE
+        assert across <= WIDEST and down <= TALLEST
         assert left + across <= width >> level and top + down <= height >> level
 
 

@@ -18,9 +18,9 @@ OWN_BOX = (-1.6, -0.8, 1.6, 7.5)
 SWEEP_SECONDS = (1.59, 0.79, 0.39)
 USUAL_SECONDS = 60.0
 SMALL_AREA = 100  # cells: so little change is always looked at
-LONGEST_SIDE = 640  # of a mosaic, which bounds the memory
+WIDEST, TALLEST = 336, 496  # of a mosaic, which bounds the memory
 RUN_COST = 9000  # pixels that take as long as starting the network once more
-SEAM = 48  # by which the parts of a longer region overlap
+SEAM = 32  # by which the parts of a longer region overlap
 _SPECKS = np.ones((2, 1), np.uint8), np.ones((3, 1), np.uint8)
 _MARGIN = np.array([[0, 0, 0], [1, 1, 1], [1, 1, 1]], np.uint8)  # a dark head may not differ from a dark wall
 
@@ -41,8 +41,8 @@ def _levels(cells: tuple[int, ...]) -> range:
     return range(int(min(max(needed, 0), np.log2(min(cells)) - 1)) + 1)
 
 
-def _parts(start: int, length: int) -> list[tuple[int, int]]:
-    count = max(-(-(length - SEAM) // (LONGEST_SIDE - SEAM)), 1)
+def _parts(start: int, length: int, longest: int) -> list[tuple[int, int]]:
+    count = max(-(-(length - SEAM) // (longest - SEAM)), 1)
     edges = [(length - SEAM) * part // count // CELL * CELL for part in range(count + 1)]
     return [(start + edges[part], edges[part + 1] - edges[part] + SEAM) for part in range(count)]
 
@@ -53,7 +53,7 @@ def _covering(wanted: np.ndarray, level: int) -> list[Region]:
         Region(across, down, level, x, y)
         for left, top, width, height in map(cv2.boundingRect, outlines)
         for (x, across), (y, down) in product(
-            _parts(CELL * left, CELL * width), _parts(CELL * top, CELL * height)
+            _parts(CELL * left, CELL * width, WIDEST), _parts(CELL * top, CELL * height, TALLEST)
         )
     ]
 
@@ -112,7 +112,7 @@ def mosaics(waiting: list[Region]) -> Iterator[list[tuple[Region, int, int]]]:
     while waiting:
         placed: list[tuple[Region, int, int]] = []
         height, left = waiting[0].height, 0
-        while waiting and left + waiting[0].width <= LONGEST_SIDE:
+        while waiting and left + waiting[0].width <= WIDEST:
             column, top, width = [], 0, waiting[0].width
             for region in waiting:
                 if top + region.height <= height and region.width <= width:
