@@ -33,6 +33,8 @@ emulate -c 'import platform, crowdgaze, cv2, numpy, onnxruntime
 print(platform.machine(), "Python", platform.python_version(), end="")
 print("", *(f"{module.__name__} {module.__version__}" for module in (numpy, cv2, onnxruntime)), sep=", ")
 assert platform.machine() == "aarch64" and "dist-packages" in numpy.__file__'
+python3 "$REPO/rigs/int8_outputs.py" "$WORK/native.npz"
+emulate "$REPO/rigs/int8_outputs.py" "$WORK/arm.npz" "$WORK/native.npz"
 emulate -m crowdgaze demo -o "$WORK/arm"
 emulate -m crowdgaze log "$WORK/arm/poses.db" --format csv >"$WORK/arm.csv"
 python3 -m crowdgaze demo -o "$WORK/native" &>/dev/null

@@ -1,5 +1,7 @@
 """What the scene looks like with nobody in it, and where the picture differs from that."""
 
+from itertools import pairwise
+
 import cv2
 import numpy as np
 
@@ -15,7 +17,7 @@ NOISE_SECONDS = 8.0
 PLAIN_CHANGE = 0.1  # of the picture's brightness
 YOUTH = 40  # grey levels: a young background is full of people, so it learns this much more over its age
 LONGEST_SHAKE = 5  # in the background's pixels, which are two of the picture's
-_LANDMARKS = 240
+_LANDMARKS, _STRIPS = 240, 4
 _OUTWARDS = np.array([-0.25, -0.25, 0.25, 0.25])
 
 
@@ -106,18 +108,25 @@ class Background:
 
     def _find_landmarks(self) -> np.ndarray:
         """Where the green of the background's clearest corners lies in a flattened picture."""
-        green, mask = self._colours[..., 1], np.zeros(self._colours.shape[:2], np.uint8)
-        mask[LONGEST_SHAKE + 1 : -LONGEST_SHAKE - 1, LONGEST_SHAKE + 1 : -LONGEST_SHAKE - 1] = 1
-        corners = cv2.goodFeaturesToTrack(green, _LANDMARKS, 0.01, green.shape[1] / 40, mask=mask)
-        if corners is None or len(corners) < _LANDMARKS // 8:
-            return np.empty(0, np.int64)
-        columns, rows = corners.reshape(-1, 2).astype(np.int64).T
-        return (rows * green.shape[1] + columns) * 3 + 1
+        (height, width), margin = self._colours.shape[:2], LONGEST_SHAKE + 1
+        found = [np.empty((0, 2))]
+        # Strip by strip, which spreads them out and spares memory.
+        for top, bottom in pairwise(np.linspace(margin, height - margin, _STRIPS + 1).astype(int)):
+            strip = self._colours[top:bottom, margin:-margin, 1]
+            corners = (
+                cv2.goodFeaturesToTrack(strip, _LANDMARKS // _STRIPS, 0.02, width / 40)
+                if strip.size
+                else None
+            )
+            if corners is not None:
+                found.append(corners[:, 0] + (margin, top))
+        columns, rows = np.vstack(found).astype(np.int64).T
+        return (rows * width + columns) * 3 + 1
 
     def _find_shake(self, half: np.ndarray) -> np.ndarray:
         """The shift at which the landmarks fit best. Those behind people fit nowhere, and do not matter."""
         known = self._colours.ravel()[self._landmarks].astype(np.int16)
-        for reach in (1, LONGEST_SHAKE) if len(known) else ():  # most cameras are steady
+        for reach in (1, LONGEST_SHAKE) if len(known) >= _LANDMARKS // 8 else ():  # most cameras are steady
             steps = np.arange(-reach, reach + 1)
             seen = half.ravel()[3 * (steps[:, None] * half.shape[1] + steps)[..., None] + self._landmarks]
             misfit = np.minimum(abs(seen - known), 40).sum(axis=2)
