@@ -36,7 +36,7 @@ def test_a_photo_is_covered_in_bounded_parts_up_to_heads_a_third_of_it(height, w
     assert LARGEST << max(region.level for region in regions) >= min(height, width) // CELL * CELL / 3
     for across, down, level, left, top in regions:
         assert across <= WIDEST and down <= TALLEST
-        assert left + across <= width >> level and top + down <= height >> level
+        assert left + across < width / 2**level + CELL and top + down < height / 2**level + CELL
 
 
 def test_with_no_change_and_no_track_nothing_is_looked_at():

@@ -12,6 +12,8 @@ PORTRAIT = 16
 _DOWN = np.linspace(-0.35, 4.35, 2 * STRIPES, dtype=np.float32).repeat(3)
 _ACROSS = (np.tile([-1, 0, 1], 2 * STRIPES) * np.where(_DOWN > 0.6, 0.36, 0.21)).astype(np.float32)
 _MIDDLES = _DOWN.reshape(STRIPES, -1).mean(axis=1)
+_NOISE = 200  # in the squared steps between points
+SOLIDITY_BY_LIKENESS = ((0.5, 0.8), (1, 0.2))
 _PLAIN_CHANGE = 12  # grey levels
 
 
@@ -42,7 +44,19 @@ def describe(
     roots = np.sqrt(stripes[..., :3] / 255)
     brightness = roots.sum(axis=2, keepdims=True) / 3
     colours = np.concatenate([(3 * roots - 2 * brightness) * weights, weights], axis=2)
-    return colours, changed[:, _DOWN < 2].mean(axis=1)
+    return colours, changed[:, _DOWN < 2].mean(axis=1) * _solidity(now[..., 1], before[..., 1])
+
+
+def _solidity(now: np.ndarray, before: np.ndarray) -> np.ndarray:
+    """The background's pattern still shows through a reflection, a shadow or new light, but not a person."""
+    inside = (before[:, 3:] > 0) & (before[:, :-3] > 0)  # points off the picture are black in both
+    here, behind = (
+        np.subtract(grey[:, 3:], grey[:, :-3], dtype=np.float32) * inside for grey in (now, before)
+    )
+    shared, own, others = (
+        np.einsum("ij,ij->i", *pair) for pair in ((here, behind), (here, here), (behind, behind))
+    )
+    return np.interp(shared / np.sqrt((own + _NOISE) * (others + _NOISE)), *SOLIDITY_BY_LIKENESS)
 
 
 def unlikeness(these: np.ndarray, those: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

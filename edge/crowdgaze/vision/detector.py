@@ -58,6 +58,15 @@ class Detections:
         )
 
 
+def _part(image: np.ndarray, left: int, top: int, width: int, height: int) -> np.ndarray:
+    """Where it overhangs the picture, the edge is repeated."""
+    left, top = min(left, image.shape[1] - 1), min(top, image.shape[0] - 1)
+    part = image[top : top + height, left : left + width]
+    if part.shape[:2] == (height, width):
+        return part
+    return cv2.copyMakeBorder(part, 0, height - part.shape[0], 0, width - part.shape[1], cv2.BORDER_REPLICATE)
+
+
 class Detector:
     def __init__(self, weights: Path = WEIGHTS) -> None:
         self._network = Network(weights / NETWORK)
@@ -96,8 +105,8 @@ class Detector:
         background = np.zeros((height // 2, width // 2, 4), np.uint8)
         owners = np.full((height // CELL, width // CELL), -1)
         for index, ((across, down, level, left, top), x, y) in enumerate(mosaic):
-            picture[y : y + down, x : x + across] = pictures[level][top : top + down, left : left + across]
-            part = backgrounds[level][top // 2 : (top + down) // 2, left // 2 : (left + across) // 2]
+            picture[y : y + down, x : x + across] = _part(pictures[level], left, top, across, down)
+            part = _part(backgrounds[level], left // 2, top // 2, across // 2, down // 2)
             background[y // 2 : (y + down) // 2, x // 2 : (x + across) // 2] = part
             owners[y // CELL : (y + down) // CELL, x // CELL : (x + across) // CELL] = index
         planes, cells = features(picture, background)

@@ -6,7 +6,7 @@ import numpy as np
 STRIDE = 4  # pixels to a cell of the map
 BLOCK = 16  # a picture's sides are multiples of this
 SMALLEST, LARGEST = 5.5, 18  # the heads that it knows, in pixels; larger ones are found in halved pictures
-HANDOVER = 8  # the smallest head that a halved picture answers for
+HANDOVER = 7  # the smallest head that a halved picture answers for
 USUAL = 10
 PLANES, BINS = 8, 9
 UNKNOWN = 255  # in a background's fourth channel: nothing is known of what lies there

@@ -17,7 +17,7 @@ SMOOTHING_SECONDS = 0.35
 MEMORY_BY_SIZE = ((9, 12.5), (1.2, 0.45))
 PAST_SECONDS = 2.0 + 1e-6
 LONGEST_GAP = 1.1  # seconds between two detections that are joined up
-LEAST_CHANCE = 0.65  # of being a head, averaged over the detections around a moment
+LEAST_CHANCE = 0.6  # of being a head, averaged over the detections around a moment
 CHANCE_SECONDS = 0.6  # the width of that average
 
 # One look at one person's head. Its chance is 0 where the head was not detected, but only expected.

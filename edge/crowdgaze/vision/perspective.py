@@ -3,6 +3,7 @@
 import numpy as np
 
 from crowdgaze.vision.detector import Detections
+from crowdgaze.vision.geometry import boxes_around, within
 
 SAMPLES, BATCH = 240, 12  # heads kept, and added at a time
 BANDS = 4  # of depth: few, so that no one person fills one
@@ -13,6 +14,7 @@ ADULT, SHORTEST = 6.5, 4.0
 # They are bounded, so that people on a lower floor are still found when they are plain to see.
 ODDS_BY_RATIO = ((0.48, 0.8), (4.0, 0.0))
 PLAIN_CHANCE = 0.9
+BODY = (-1.5, 0.8, 1.5, ADULT)
 
 
 class Perspective:
@@ -26,6 +28,10 @@ class Perspective:
     def odds_against(self, found: Detections) -> np.ndarray:
         _, y, size = found.heads.T
         behind = np.interp(y + SHORTEST * size, self._feet, self._sizes, left=0)
+        # A smaller head is further off, so it would be hidden where a nearer person's body is.
+        plain = found.heads[found.chance > PLAIN_CHANCE]
+        hiding = within(found.heads, boxes_around(plain, BODY)) * plain[:, 2]
+        behind = np.maximum(behind, hiding.max(axis=1, initial=0))
         return np.interp(size / np.maximum(behind, 1), *ODDS_BY_RATIO)
 
     def learn(self, seconds: float, found: Detections) -> None:

@@ -8,16 +8,16 @@ import cv2
 import numpy as np
 
 from crowdgaze.vision.background import CELL
-from crowdgaze.vision.features import HANDOVER, LARGEST
+from crowdgaze.vision.features import LARGEST
 from crowdgaze.vision.geometry import boxes_around, painted
 
 # Around a head, in head heights: what the network needs to see of it, and what its body may change.
 CONTEXT_BOX = (-2.0, -1.5, 2.0, 4.0)
 OWN_BOX = (-1.6, -0.8, 1.6, 7.5)
 # Between looks at every change, by level. Each halving is cheaper, so it is swept more often.
-SWEEP_SECONDS = (1.59, 0.79, 0.39)
+SWEEP_SECONDS = (1.59, 0.79, 0.39, 0)
 USUAL_SECONDS = 60.0
-SMALL_AREA = 100  # cells: so little change is always looked at
+SMALL_AREA = 100  # cells: so little change is always looked at, and so small a picture is looked at whole
 WIDEST, TALLEST = 336, 496  # of a mosaic, which bounds the memory
 RUN_COST = 9000  # pixels that take as long as starting the network once more
 SEAM = 32  # by which the parts of a longer region overlap
@@ -26,7 +26,7 @@ _MARGIN = np.array([[0, 0, 0], [1, 1, 1], [1, 1, 1]], np.uint8)  # a dark head m
 
 
 class Region(NamedTuple):
-    """In the pixels of the picture when it has been halved `level` times."""
+    """In the pixels of the picture when it has been halved `level` times. It may overhang by part of a cell."""
 
     width: int
     height: int
@@ -35,10 +35,11 @@ class Region(NamedTuple):
     top: int
 
 
-def _levels(cells: tuple[int, ...]) -> range:
-    """As many halvings as bring a head a third of the picture high into the network's range."""
+def _levels(cells: tuple[int, ...]) -> list[tuple[int, int]]:
+    """The cells after each halving, until a head a third of the picture high is in the network's range."""
     needed = np.ceil(np.log2(CELL * cells[0] / 3 / LARGEST))
-    return range(int(min(max(needed, 0), np.log2(min(cells)) - 1)) + 1)
+    count = int(min(max(needed, 0), np.log2(min(cells)) - 1)) + 1
+    return [(-(-cells[0] >> level), -(-cells[1] >> level)) for level in range(count)]
 
 
 def _parts(start: int, length: int, longest: int) -> list[tuple[int, int]]:
@@ -59,8 +60,7 @@ def _covering(wanted: np.ndarray, level: int) -> list[Region]:
 
 
 def everywhere(height: int, width: int) -> list[Region]:
-    cells = height // CELL, width // CELL
-    masks = (np.ones((cells[0] >> level, cells[1] >> level), np.uint8) for level in _levels(cells))
+    masks = (np.ones(shape, np.uint8) for shape in _levels((height // CELL, width // CELL)))
     return [region for level, mask in enumerate(masks) for region in _covering(mask, level)]
 
 
@@ -69,8 +69,9 @@ class Lookout:
     and to changes that no track explains, at the sizes that heads have had at that height in the picture."""
 
     def __init__(self, cells: tuple[int, ...]) -> None:
-        self._swept = np.full(len(_levels(cells)), -np.inf)
-        self._usual = [np.full(cells[0] >> level, -np.inf) for level in _levels(cells)]  # when, by row
+        self._shapes = _levels(cells)
+        self._swept = np.full(len(self._shapes), -np.inf)
+        self._usual = [np.full(rows, -np.inf) for rows, _ in self._shapes]  # when, by row
         self._anyone = -np.inf
 
     def regions(
@@ -84,9 +85,9 @@ class Lookout:
         self._anyone = seconds if sure.any() else self._anyone
         found, contexts, sizes = [], boxes_around(expected, CONTEXT_BOX) / CELL, expected[:, 2]
         for level, usual in enumerate(self._usual):
-            zoom, shape = 2**level, (len(usual), changed.shape[1] >> level)
+            zoom, shape = 2**level, self._shapes[level]
             # A head between two levels is looked for in both.
-            followed = (sizes < LARGEST * zoom) & (sizes > (HANDOVER + 0.5) * zoom * (level > 0))
+            followed = (sizes < LARGEST * zoom) & (sizes > LARGEST / 2.1 * zoom * (level > 0))
             if following := followed.any():
                 for top, bottom in (contexts[followed & sure, 1::2] / zoom).tolist():
                     usual[max(int(top), 0) : max(int(bottom) + 1, 0)] = seconds
@@ -102,6 +103,8 @@ class Lookout:
             wanted = cv2.dilate(cv2.dilate(wanted, _MARGIN), _SPECKS[1])
             if following:
                 wanted = cv2.max(wanted, painted(shape, contexts[followed] / zoom))
+            if wanted.size <= SMALL_AREA and wanted.any():
+                wanted[:] = 1
             found += _covering(wanted, level)
         return found
 

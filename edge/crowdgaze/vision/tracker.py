@@ -15,21 +15,22 @@ LOST_SECONDS = 8.0  # for which a new track may turn out to be an old one
 
 # Whether a track is a person.
 BIRTH = 0.55  # the least chance with which a detection begins a track
-DOUBT = 0.68  # a chance above this is evidence of a person, and one below it is evidence against
-EVIDENCE = 0.45  # the sum of that which confirms a track
-LEAST_HEALTH, HOLDING_HEALTH = 0.25, 0.6  # to stay, and to keep the background from learning it
+DOUBT = 0.66  # a chance above this is evidence of a person, and one below it is evidence against
+EVIDENCE = 0.55  # the sum of that which confirms a track
+LEAST_HEALTH, HOLDING_HEALTH = 0.4, 0.7  # to stay, and to keep the background from learning it
 HEALTH_SECONDS = 0.8
 LEAST_SIZE = 6.3  # pixels: a smaller head would count as a passer, yet could never be seen to look
 # Log odds against a head that walks, and against one that stands, by how much of it has changed.
-WALKING_ODDS, STANDING_ODDS = -0.7, ((0.1, 0.6), (1.6, 0.6))
+WALKING_ODDS, STANDING_ODDS = ((0.4, 0.9), (0.6, -0.7)), ((0.15, 0.6), (2.0, 0.2))
 
 # Whether it is alive.
-WALKED = 0.8  # head heights from where it was first seen
+WALKED = 0.8  # head heights from where it was first seen; thrice that if it looks like the background
 STROLL = 1.0  # head heights a second
 STIR, STIR_PIXELS = 0.015, 0.17  # the least movement of a head: in head heights, and to be above noise
 STIRS = 3  # make it alive
+STEP = 1.5  # the stirs that a step is worth
 STIR_SECONDS = 0.3
-CHANGED, ARRIVED = 0.3, 0.6  # shares of a head and chest that differ from the background
+CHANGED, ARRIVED = 0.3, 0.7  # shares of a head and chest that differ from the background
 # For how long it may show no life: at first, while it matches the background, and while it does not.
 TRIAL_SECONDS, RESIDENT_SECONDS, STILL_SECONDS = 6.0, 30.0, 600.0
 
@@ -39,7 +40,7 @@ COLOUR_SPREAD = 0.045
 COLOUR_SECONDS = 2.0
 FREEDOM = 4  # of Student's t, which fits people's steps better than a bell curve: they start, stop and turn
 UNCONFIRMED_COST, VANISHING_COST, TURNING_COST = 1.5, 4.0, 4.0
-MATCH_LIMIT = REUNION_LIMIT = 8.0
+MATCH_LIMIT = REUNION_LIMIT = 9.0
 
 TRACK = np.dtype(
     [
@@ -87,10 +88,8 @@ def _size_costs(these: np.ndarray, those: np.ndarray) -> np.ndarray:
 
 def _in_context(found: Detections, idle: np.ndarray | float) -> np.ndarray:
     """The chances, given the seconds since each last walked. What the detector mistakes mostly stays put."""
-    standing = np.interp(idle, (0.5, 3), (0, 1))
-    return found.doubted(
-        standing * (np.interp(found.changed, *STANDING_ODDS) - WALKING_ODDS) + WALKING_ODDS
-    ).chance
+    walking, standing = (np.interp(found.changed, *odds) for odds in (WALKING_ODDS, STANDING_ODDS))
+    return found.doubted(walking + np.interp(idle, (0.5, 3), (0, 1)) * (standing - walking)).chance
 
 
 class Tracker:
@@ -156,10 +155,11 @@ class Tracker:
         gap = seconds - tracks["seen"]
         motion.correct(tracks, found.heads, seconds, trust=found.chance**2)
         gone = np.hypot(*(tracks["head"] - tracks["origin"])[:, :2].T) / tracks["head"][:, 2]
-        walked = (gone > WALKED) & (found.changed > CHANGED)
-        tracks["walked_at"][walked & (motion.speeds(tracks) > STROLL)], tracks["stirs"][walked] = (
-            seconds,
-            STIRS,
+        walking = (gone > np.where(found.changed > CHANGED, 1, 3) * WALKED) & (motion.speeds(tracks) > STROLL)
+        tracks["walked_at"][walking] = seconds
+        # One step may be a hop from a mannequin to the next, unless both places have plainly changed.
+        tracks["stirs"] += walking * np.where(
+            np.minimum(tracks["changed"], found.changed) > ARRIVED, STIRS, STEP
         )
         chance = _in_context(found, seconds - tracks["walked_at"])
         tracks["place"][:, :2], tracks["place"][:, 2] = found.heads[:, :2], tracks["head"][:, 2]
