@@ -26,7 +26,7 @@ from crowdgaze.vision.tracker import Tracker
 
 KEY_SECONDS = 0.255  # between key frames, on which heads are detected and read
 LONGEST_SIDE = 2048  # a larger picture is halved, to spare a Pi's memory
-SURE_IN_A_PHOTO = 0.7
+SURE_IN_A_PHOTO = 0.85  # with no background and no track, far more is mistaken for a head
 
 Polygons = Sequence[Sequence[Sequence[float]]]
 
@@ -54,7 +54,7 @@ def find_heads(image: np.ndarray, model: DirectionModel, masks: Polygons = ()) -
     image, zoom = _reduced(image)
     detector, framer = _shipped_networks()
     found = framer.checked(image, _unmasked(detector.in_photo(image), Masks(masks), image))
-    heads = found.heads[found.chance > SURE_IN_A_PHOTO]
+    heads = found.heads[found.doubted(Perspective().odds_against(found)).chance > SURE_IN_A_PHOTO]
     angles, confidence = model.decode(model.probabilities(head_crops(image, heads)))
     x, y, size = zoom * heads.T
     return Heads(np.arange(1, len(heads) + 1), x, y, size, angles, angles, confidence)

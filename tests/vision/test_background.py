@@ -2,6 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
+from crowdgaze.vision.appearance import describe
 from crowdgaze.vision.background import CELL, Background
 
 NOBODY = np.empty((0, 4))
@@ -63,6 +64,15 @@ def test_a_shaken_picture_is_steadied(shift):
     steadied, _ = background.compare(np.roll(room, shift, axis=(1, 0)))
     assert background.shake == pytest.approx(shift, abs=0.45)
     assert np.array_equal(steadied[8:-8, 8:-8], room[8:-8, 8:-8])
+
+
+@pytest.mark.parametrize(("opacity", "least", "most"), [(1, 0.9, 1), (0.3, 0, 0.3)])
+def test_a_figure_that_the_background_shows_through_hardly_counts_as_change(opacity, least, most):
+    room = cv2.resize(np.random.default_rng(2).integers(90, 200, (30, 40, 3), np.uint8), (320, 240))
+    seen = cv2.convertScaleAbs(room, alpha=1 - opacity, beta=20 * opacity)
+    background = np.dstack([room, np.zeros((240, 320), np.uint8)])
+    _, (changed,) = describe(seen, background, np.array([[300.0, 100, 30]]), np.ones(1, bool))
+    assert least <= changed <= most
 
 
 def test_someone_who_was_there_from_the_start_leaves_no_ghost():

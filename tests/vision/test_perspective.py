@@ -28,5 +28,11 @@ def test_one_large_head_does_not_rule_out_the_small_ones():
     assert not learned(*crowd, (300, 40, 49)).odds_against(found(*crowd)).any()
 
 
+def test_a_small_head_cannot_show_through_a_nearer_body_but_can_beside_it():
+    _, hand, beside = Perspective().odds_against(found((100, 100, 40), (120, 250, 14), (200, 110, 14)))
+    assert hand > 3
+    assert beside == 0
+
+
 def test_nothing_is_doubted_before_anyone_has_been_seen():
-    assert not Perspective().odds_against(found((400, 330, 7), (10, 10, 100))).any()
+    assert not Perspective().odds_against(found((400, 330, 7), (10, 10, 30))).any()

@@ -123,22 +123,29 @@ class Hindsight:
     def _between(self, key: _KeyFrame, then: Heads, until: float) -> list[Sighting]:
         """The frames that follow `key`, up to the next key frame's heads."""
         last = self._last
-        if not len(last) or not key.following:
+        if not key.following or not len(last) + len(then):
             return [Sighting(index, seconds, last) for index, seconds in key.following]
-        start = np.array([last.x, last.y, last.size, last.frame_angle, last.angle, last.confidence])
-        rows, others = np.nonzero(last.track[:, None] == then.track)
-        change, staying = np.zeros_like(start), np.zeros(len(last), bool)
-        ends = np.array([then.x, then.y, then.size, then.frame_angle, then.angle, then.confidence])[:, others]
-        change[:, rows], staying[rows] = ends - start[:, rows], True
+        numbers = np.union1d(last.track, then.track)
+        ends, present = np.empty((2, 6, len(numbers))), np.zeros((2, len(numbers)), bool)
+        # A head that only one of the two key frames has stays in its place, for the nearer half of the time.
+        for side, heads in enumerate((last, then)):
+            columns = numbers.searchsorted(heads.track)
+            values = np.array(
+                [heads.x, heads.y, heads.size, heads.frame_angle, heads.angle, heads.confidence]
+            )
+            ends[side:, :, columns], present[side, columns] = values, True
+        ends[0] = np.where(present[0], ends[0], ends[1])
+        change = ends[1] - ends[0]
         change[3], change[4] = 0, turn(0, change[4])
         sightings = []
         for index, seconds in key.following:
             share = (seconds - key.seconds) / (until - key.seconds)
-            columns = start + share * change
-            columns[4] %= 360
-            heads = Heads(last.track, *columns)
-            heads = heads if share < 0.5 or len(rows) == len(last) else heads[staying]
-            sightings.append(Sighting(index, seconds, self._own_angles(index, heads)))
+            shown = present[int(share > 0.5)]
+            values = (ends[0] + share * change)[:, shown]
+            values[4] %= 360
+            sightings.append(
+                Sighting(index, seconds, self._own_angles(index, Heads(numbers[shown], *values)))
+            )
         return sightings
 
     def _own_angles(self, index: int, heads: Heads) -> Heads:

@@ -26,7 +26,7 @@ _MARGIN = np.array([[0, 0, 0], [1, 1, 1], [1, 1, 1]], np.uint8)  # a dark head m
 
 
 class Region(NamedTuple):
-    """In the pixels of the picture when it has been halved `level` times. It may overhang by part of a cell."""
+    """In pixels of the picture halved `level` times. It may overhang by part of a cell."""
 
     width: int
     height: int

@@ -15,7 +15,7 @@ LOST_SECONDS = 8.0  # for which a new track may turn out to be an old one
 
 # Whether a track is a person.
 BIRTH = 0.55  # the least chance with which a detection begins a track
-DOUBT = 0.66  # a chance above this is evidence of a person, and one below it is evidence against
+DOUBT = 0.68  # a chance above this is evidence of a person, and one below it is evidence against
 EVIDENCE = 0.55  # the sum of that which confirms a track
 LEAST_HEALTH, HOLDING_HEALTH = 0.4, 0.7  # to stay, and to keep the background from learning it
 HEALTH_SECONDS = 0.8
