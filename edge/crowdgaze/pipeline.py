@@ -128,6 +128,10 @@ class Pipeline:
         wanted = self._lookout.regions(
             frame.seconds, background.changed, expected, tracker.active["number"] > 0
         )
+        if not wanted and not len(tracker.active):  # most of a day
+            tracker.update(image, frame.seconds, Detections.described(np.empty((0, 4)), half, half))
+            background.learn(frame.seconds, tracker.bodies())
+            return self._lap("background")
         found = _unmasked(self._detector.find(image, half, background.picture, wanted), self._masks, image)
         self._lap("detect")
         found = self._framer.checked(image, found)

@@ -9,7 +9,7 @@ from crowdgaze.vision.features import UNKNOWN, difference, halved
 from crowdgaze.vision.geometry import painted
 
 CELL = 8  # pixels to a cell of the map of changes
-LEARN_SECONDS = 0.5  # between two lessons
+LEARN_SECONDS, IDLE_SECONDS = 0.5, 2.0  # between two lessons, with and without anything in view
 # Grey levels a second by which the background moves towards the picture, by how long a cell has held still.
 # A crowd keeps moving, so it is hardly learned. New light, or something put down, holds still.
 RATE_BY_STILLNESS = ((0, 0.5, 2, 6), (0, 3, 6, 40))
@@ -43,7 +43,7 @@ class Background:
         self._landmarks = np.empty(0, np.int64)
         self._learned = self._surveyed = -np.inf
         self._threshold = self._age = 0.0
-        self.picture = self._with_unknown()  # as `features` wants it
+        self._picture: np.ndarray | None = None
         self.changed = self._unknown.copy()
         self.shake = np.zeros(2)  # how far the camera is from where the background has it, in pixels
         self.unsteadiness = 0.0  # how much of that may be left in a steadied picture
@@ -51,8 +51,12 @@ class Background:
     def _in_pixels(self, cells: np.ndarray) -> np.ndarray:
         return cv2.resize(cells, self._colours.shape[1::-1], interpolation=cv2.INTER_NEAREST)
 
-    def _with_unknown(self) -> np.ndarray:
-        return cv2.merge([self._colours, self._in_pixels(self._unknown * np.uint8(UNKNOWN))])
+    @property
+    def picture(self) -> np.ndarray:
+        """As `features` wants it."""
+        if self._picture is None:
+            self._picture = cv2.merge([self._colours, self._in_pixels(self._unknown * np.uint8(UNKNOWN))])
+        return self._picture
 
     def compare(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Updates `changed`. Gives the picture with its shake taken out, at full and at half size."""
@@ -69,8 +73,8 @@ class Background:
 
     def learn(self, seconds: float, people: np.ndarray) -> None:
         """From the picture last compared. `people` are boxes whose background must not be learned."""
-        elapsed = min(seconds - self._learned, 2)
-        if elapsed < LEARN_SECONDS and not self._unknown.any():
+        elapsed = min(seconds - self._learned, IDLE_SECONDS)
+        if elapsed < (LEARN_SECONDS if self.changed.any() else IDLE_SECONDS) and not self._unknown.any():
             return
         self._learned, half = seconds, self._half
         free = painted(self._cells, people / CELL + _OUTWARDS) == 0
@@ -86,7 +90,7 @@ class Background:
         quiet = np.minimum(self._distance, 1.5 * self._noise + 1.5, dtype=np.float32)
         cv2.accumulateWeighted(quiet, self._noise, elapsed / NOISE_SECONDS, free.view(np.uint8))
         self._unknown &= ~free
-        self.picture = self._with_unknown()
+        self._picture = None
         if seconds - self._surveyed > NOISE_SECONDS:
             self._surveyed, self._landmarks = seconds, self._find_landmarks()
 
@@ -104,7 +108,7 @@ class Background:
         gain, width = ratios[quarter // 2 :][tightest], widths[tightest]
         if width.max() < 0.12 and (abs(gain) > 0.015 + width).any():
             self._colours = cv2.transform(self._colours, np.diag(np.exp(gain)))
-            self.picture = self._with_unknown()
+            self._picture = None
 
     def _find_landmarks(self) -> np.ndarray:
         """Where the green of the background's clearest corners lies in a flattened picture."""
