@@ -3,7 +3,7 @@
 import io
 import json
 import os
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from datetime import date
 from functools import cache
@@ -31,9 +31,9 @@ from crowdgaze.service.view import watch
 from crowdgaze.sources import make_source
 from crowdgaze.sources.recordings import Recording
 from crowdgaze.times import parse_range
+from crowdgaze.vision.masks import Polygons
 
 AnyPath = str | os.PathLike[str]
-Polygons = Sequence[Sequence[Sequence[float]]]
 
 _shipped_model = cache(DirectionModel.load)
 

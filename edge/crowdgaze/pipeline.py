@@ -2,7 +2,6 @@
 
 import time
 from collections import defaultdict, deque
-from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -18,17 +17,15 @@ from crowdgaze.vision.detector import WEIGHTS, Detections, Detector
 from crowdgaze.vision.features import BLOCK, halved
 from crowdgaze.vision.framing import Framer
 from crowdgaze.vision.hindsight import Hindsight
-from crowdgaze.vision.masks import Masks
+from crowdgaze.vision.masks import Masks, Polygons
 from crowdgaze.vision.perspective import Perspective
 from crowdgaze.vision.reading import Reader
-from crowdgaze.vision.regions import Lookout
+from crowdgaze.vision.regions import Lookout, Region
 from crowdgaze.vision.tracker import Tracker
 
 KEY_SECONDS = 0.255  # between key frames, on which heads are detected and read
 LONGEST_SIDE = 2048  # a larger picture is halved, to spare a Pi's memory
 SURE_IN_A_PHOTO = 0.85  # with no background and no track, far more is mistaken for a head
-
-Polygons = Sequence[Sequence[Sequence[float]]]
 
 
 def _reduced(image: np.ndarray) -> tuple[np.ndarray, int]:
@@ -37,11 +34,6 @@ def _reduced(image: np.ndarray) -> tuple[np.ndarray, int]:
     while max(image.shape[:2]) > LONGEST_SIDE and min(image.shape[:2]) > BLOCK:
         image, zoom = halved(image), 2 * zoom
     return image, zoom
-
-
-def _unmasked(found: Detections, masks: Masks, image: np.ndarray) -> Detections:
-    rows = masks.clear(np.column_stack([found.heads, np.arange(len(found))]), *image.shape[1::-1])
-    return found if len(rows) == len(found) else found[rows[:, 3].astype(int)]
 
 
 @cache
@@ -53,7 +45,8 @@ def find_heads(image: np.ndarray, model: DirectionModel, masks: Polygons = ()) -
     """In one BGR picture. With nothing moving, a poster or a mannequin counts too."""
     image, zoom = _reduced(image)
     detector, framer = _shipped_networks()
-    found = framer.checked(image, _unmasked(detector.in_photo(image), Masks(masks), image))
+    found = detector.in_photo(image)
+    found = framer.checked(image, found[Masks(masks).outside(found.heads, *image.shape[1::-1])])
     heads = found.heads[found.doubted(Perspective().odds_against(found)).chance > SURE_IN_A_PHOTO]
     angles, confidence = model.decode(model.probabilities(head_crops(image, heads)))
     x, y, size = zoom * heads.T
@@ -128,20 +121,21 @@ class Pipeline:
         wanted = self._lookout.regions(
             frame.seconds, background.changed, expected, tracker.active["number"] > 0
         )
-        if not wanted and not len(tracker.active):  # most of a day
-            tracker.update(image, frame.seconds, Detections.described(np.empty((0, 4)), half, half))
-            background.learn(frame.seconds, tracker.bodies())
-            return self._lap("background")
-        found = _unmasked(self._detector.find(image, half, background.picture, wanted), self._masks, image)
-        self._lap("detect")
-        found = self._framer.checked(image, found)
-        self._lap("framing")
-        found = found.doubted(self._perspective.odds_against(found))
-        self._perspective.learn(frame.seconds, found)
+        found = self._detect(image, half, frame.seconds, wanted) if wanted else Detections.empty()
         tracker.update(image, frame.seconds, found, background.unsteadiness)
         self._lap("track")
         background.learn(frame.seconds, tracker.bodies())
         self._lap("background")
+
+    def _detect(self, image: np.ndarray, half: np.ndarray, seconds: float, at: list[Region]) -> Detections:
+        found = self._detector.find(image, half, self._background.picture, at)
+        found = found[self._masks.outside(found.heads, *image.shape[1::-1])]
+        self._lap("detect")
+        found = self._framer.checked(image, found)
+        self._lap("framing")
+        found = found.doubted(self._perspective.odds_against(found))
+        self._perspective.learn(seconds, found)
+        return found
 
     def _lap(self, stage: str) -> None:
         now = time.thread_time()

@@ -5,6 +5,7 @@ import numpy as np
 
 from crowdgaze.crops import cut
 from crowdgaze.vision.features import difference
+from crowdgaze.vision.geometry import ADULT
 
 STRIPES = 8  # from the top of the head to the knees
 PORTRAIT = 16
@@ -28,15 +29,13 @@ def describe(
     A stripe weighs as much as it shows. Where it matches the background it is the counter or sign in front,
     and it may be hidden by a nearer one of the `sure` heads.
     """
-    if not len(heads):
-        return np.empty((0, STRIPES, 4), np.float32), np.empty(0)
     x, y, size = (heads.T[..., None] / 2).astype(np.float32)
     points = x + size * _ACROSS - 0.5, y + size * _DOWN - 0.5
     now, before = (cv2.remap(image, *points, cv2.INTER_LINEAR) for image in (half, background))
     changed = difference(now, cv2.cvtColor(before, cv2.COLOR_BGRA2BGR)) > _PLAIN_CHANGE
     samples = np.dstack([now, changed | (before[..., 3] > 0)]).astype(np.float32)
     stripes = cv2.resize(samples, (STRIPES, len(heads)), interpolation=cv2.INTER_AREA)
-    feet = y + 6.5 * size
+    feet = y + ADULT * size
     in_front = (abs(x - x.T) < 1.1 * size.T) & (feet < feet.T) & sure
     hidden_from = np.where(in_front, (y - 0.4 * size).T, np.inf).min(axis=1, keepdims=True)
     weights = (stripes[..., 3] ** 2 * np.where(y + size * _MIDDLES < hidden_from, 1, 0.1) + 0.02)[..., None]

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from crowdgaze.inference import Network
-from crowdgaze.vision.appearance import describe
+from crowdgaze.vision.appearance import STRIPES, describe
 from crowdgaze.vision.background import CELL
 from crowdgaze.vision.features import (
     BLOCK,
@@ -41,8 +41,14 @@ class Detections:
     changed: np.ndarray
 
     @classmethod
+    def empty(cls) -> Self:
+        return cls(np.empty((0, 3)), np.empty(0), np.empty((0, STRIPES, 4), np.float32), np.empty(0))
+
+    @classmethod
     def described(cls, rows: np.ndarray, half: np.ndarray, background: np.ndarray) -> Self:
         """From rows (x, y, size, chance)."""
+        if not len(rows):
+            return cls.empty()
         heads, chance = rows[:, :3], rows[:, 3]
         return cls(heads, chance, *describe(half, background, heads, chance > SURE))
 
@@ -74,9 +80,7 @@ class Detector:
     def find(
         self, image: np.ndarray, half: np.ndarray, background: np.ndarray, at: list[Region]
     ) -> Detections:
-        """The surest first. `background` is as `features` wants it."""
-        if not at:
-            return Detections.described(np.empty((0, 4)), image, image)
+        """In one or more regions; the surest first. `background` is as `features` wants it."""
         pictures, backgrounds = [image, half], [background]
         for _ in range(max(region.level for region in at)):
             backgrounds.append(halved(backgrounds[-1]))
@@ -90,7 +94,7 @@ class Detector:
     def in_photo(self, image: np.ndarray) -> Detections:
         """With no background, everywhere."""
         if min(image.shape[:2]) < BLOCK:
-            return Detections.described(np.empty((0, 4)), image, image)
+            return Detections.empty()
         half = halved(image)
         unknown = np.full((*half.shape[:2], 4), UNKNOWN, np.uint8)
         return self.find(image, half, unknown, everywhere(*image.shape[:2]))

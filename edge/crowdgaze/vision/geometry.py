@@ -2,6 +2,8 @@
 
 import numpy as np
 
+ADULT = 6.5  # head heights from a standing adult's head's centre to the floor
+
 
 def boxes_around(heads: np.ndarray, extent: tuple[float, float, float, float]) -> np.ndarray:
     """`extent` is in head heights from the head's centre."""

@@ -6,15 +6,17 @@ import numpy as np
 
 from crowdgaze.polygons import inside
 
+Polygons = Sequence[Sequence[Sequence[float]]]
+
 
 class Masks:
-    def __init__(self, polygons: Sequence[Sequence[Sequence[float]]]) -> None:
+    def __init__(self, polygons: Polygons) -> None:
         """Points are fractions of the frame."""
         self._polygons = [[(float(x), float(y)) for x, y in polygon] for polygon in polygons]
 
-    def clear(self, rows: np.ndarray, width: int, height: int) -> np.ndarray:
-        """The rows (x, y, ...) that lie outside every mask."""
-        for polygon in self._polygons:
-            if len(rows):
-                rows = rows[~inside(polygon, rows[:, 0] / width, rows[:, 1] / height)]
-        return rows
+    def outside(self, heads: np.ndarray, width: int, height: int) -> np.ndarray:
+        """Whether each row (x, y, ...) lies outside every mask."""
+        clear = np.ones(len(heads), bool)
+        for polygon in self._polygons if len(heads) else ():
+            clear &= ~inside(polygon, heads[:, 0] / width, heads[:, 1] / height)
+        return clear

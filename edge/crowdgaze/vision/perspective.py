@@ -3,13 +3,12 @@
 import numpy as np
 
 from crowdgaze.vision.detector import Detections
-from crowdgaze.vision.geometry import boxes_around, within
+from crowdgaze.vision.geometry import ADULT, boxes_around, within
 
 SAMPLES, BATCH = 240, 12  # heads kept, and added at a time
 BANDS = 4  # of depth: few, so that no one person fills one
 LEARN_SECONDS = 0.5
-# From the head's centre to the floor, in head heights: for an adult, and for a child or someone seated.
-ADULT, SHORTEST = 6.5, 4.0
+SHORTEST = 4.0  # in place of ADULT, for a child or someone seated
 # The log odds against a head, by its size over that of the people who stand just behind it.
 # They are bounded, so that people on a lower floor are still found when they are plain to see.
 ODDS_BY_RATIO = ((0.48, 0.8), (4.0, 0.0))

@@ -24,7 +24,7 @@ class Reader:
 
     def hold(self, frame: Frame) -> None:
         """A frame between key frames. Where its heads are is known only at the next."""
-        if self._every_frame and len(self._ids) and len(self._held) * frame.image.nbytes < MOST_HELD_BYTES:
+        if len(self._ids) and len(self._held) * frame.image.nbytes < MOST_HELD_BYTES:
             self._held.append(replace(frame, image=frame.image.copy()))
 
     def read(self, frame: Frame, tracks: np.ndarray, shake: np.ndarray, earliest: int) -> np.ndarray:

@@ -44,13 +44,10 @@ class Build:
     def backdrops(self) -> list[np.ndarray]:
         return self.backgrounds + [photo.image for photo in self.people if not photo.view]
 
-    def scaled(self, count: int) -> int:
-        return scaled(count, self.scale)
-
     def renders(self, name: str, count: int, seed: int, from_above: bool = False) -> dict[str, np.ndarray]:
         path = self.work / f"{name}.npz"
         if not path.exists():
-            rendered = sprites.head_sprites(self.data, self.scaled(count), seed, from_above=from_above)
+            rendered = sprites.head_sprites(self.data, scaled(count, self.scale), seed, from_above=from_above)
             np.savez(path, allow_pickle=False, **rendered)
         return dict(np.load(path))
 
@@ -70,7 +67,7 @@ class Build:
             torch.manual_seed(1)
             teacher = Teacher()
             lessons = self.lessons(self.usual_renders(), RealHeads.of(self.people))
-            train_teacher(teacher, lessons, self.scaled(TEACHER_STEPS))
+            train_teacher(teacher, lessons, scaled(TEACHER_STEPS, self.scale))
             torch.save(teacher.state_dict(), self.work / "teacher.pt")
 
     def taught_heads(self) -> RealHeads:
@@ -78,7 +75,7 @@ class Build:
         if not (self.work / "taught.npz").exists():
             finder, teacher = Detector(self.detector), Teacher()
             teacher.load_state_dict(torch.load(self.work / "teacher.pt"))
-            people = self.people[:: len(self.people) // self.scaled(4 * len(self.people)) + 1]
+            people = self.people[:: len(self.people) // scaled(4 * len(self.people), self.scale) + 1]
             heads = RealHeads.of([with_found_heads(photo, finder) for photo in people])
             heads.angles = taught_angles(opinion(teacher, heads.patches), heads)
             np.savez(self.work / "taught.npz", allow_pickle=False, **vars(heads))
@@ -89,7 +86,7 @@ class Build:
             return
         network = untrained(networks.direction_network)
         lessons = self.lessons(self.all_renders(), self.taught_heads())
-        train_direction(network, lessons, self.scaled(DIRECTION_STEPS), DIRECTION_RATE)
+        train_direction(network, lessons, scaled(DIRECTION_STEPS, self.scale), DIRECTION_RATE)
         torch.save(network.state_dict(), self.work / "direction.pt")
         networks.export_embedding(network, self.work / "embedding.onnx")
 

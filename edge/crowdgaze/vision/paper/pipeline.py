@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import cv2
@@ -18,7 +18,7 @@ from crowdgaze.heads import Frame, Heads, Sighting
 from crowdgaze.vision.detector import WEIGHTS
 from crowdgaze.vision.geometry import separation
 from crowdgaze.vision.hog import HogModel
-from crowdgaze.vision.masks import Masks
+from crowdgaze.vision.masks import Masks, Polygons
 from crowdgaze.vision.paper import people
 
 _LONGEST_SIDE = 800
@@ -56,9 +56,7 @@ class Numbering:
 
 
 class PaperPipeline:
-    def __init__(
-        self, model: DirectionModel, masks: Sequence[Sequence[Sequence[float]]] = (), slide: bool = False
-    ) -> None:
+    def __init__(self, model: DirectionModel, masks: Polygons = (), slide: bool = False) -> None:
         if model.features != KL:
             raise CrowdgazeError(
                 "the paper's method has no network in it: leave the model out, or use one from "
@@ -107,7 +105,7 @@ class PaperPipeline:
         with self._stage("head"):
             heads = people.locate_heads(foreground, guesses) * reduction
             inside = ((heads[:, :2] >= 0) & (heads[:, :2] < (width, height))).all(axis=1)
-            return self._masks.clear(heads[inside], width, height)
+            return heads[inside & self._masks.outside(heads, width, height)]
 
     @contextmanager
     def _stage(self, name: str) -> Iterator[None]:
