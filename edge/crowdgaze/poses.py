@@ -37,6 +37,7 @@ class Run:
     every_frame: bool = False
     state: RunState = RunState.OPEN
     revision: int = 0  # of the commit that last changed it
+    view: str = ""  # the same for runs that show the same scene from the same aim; "" if that is not known
 
 
 @dataclass
@@ -57,6 +58,7 @@ class Span:
     retimed: int = 0  # the revision at which its time was last corrected
     first_frame: int = 0
     last_track: int = 0  # the highest track number given so far
+    blind: str = ""  # why nothing could be seen, such as "covered"; such time is not watched
 
     @property
     def end_ms(self) -> int:

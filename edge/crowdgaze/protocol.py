@@ -34,6 +34,7 @@ class RunLine(Line, tag="run", kw_only=True):
     model: Text = ""
     every_frame: bool = False
     state: RunState = RunState.OPEN
+    view: Annotated[str, Meta(max_length=64)] = ""
 
 
 class PoseLine(Line, tag="pose", kw_only=True):
@@ -64,6 +65,7 @@ class SpanLine(Line, tag="span", kw_only=True):
     poses: SmallCount
     retimed: SmallCount = 0
     clock: Clock = "synced"
+    blind: Annotated[str, Meta(max_length=64)] = ""
 
 
 class HeartbeatLine(Line, tag="heartbeat", kw_only=True):
