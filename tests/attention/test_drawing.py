@@ -4,14 +4,15 @@ import copy
 import os
 import re
 import tempfile
+from itertools import count
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from crowdgaze.config import editing, read_config
 from crowdgaze.errors import CrowdgazeError
-from crowdgaze.preview import drawing
 from crowdgaze.preview.drawing import load_drawing, save_drawing
 
 TRIANGLE = [[0, 0], [0.5, 0], [0.5, 0.25]]
@@ -183,8 +184,20 @@ def test_it_saves_in_place_where_the_folder_is_closed(file, monkeypatch):
     def closed(**_):
         raise PermissionError
 
-    monkeypatch.setattr(drawing.tempfile, "mkstemp", closed)  # a real folder would not stop root
+    monkeypatch.setattr(editing.tempfile, "mkstemp", closed)  # a real folder would not stop root
     inode = file.stat().st_ino
     for change in (lambda drawn: drawn["masks"].append(TRIANGLE), lambda drawn: drawn["targets"].clear()):
         assert save(file, change) == load_drawing(file)
     assert file.stat().st_ino == inode
+
+
+@pytest.mark.parametrize("text", [*CONFIGS, "upload:\n  url: https://old.invalid/  # ours\n"], ids=count())
+def test_a_section_is_changed_and_the_rest_is_kept(file, text):
+    file.write_bytes(text.encode())
+    editing.change_config(file, {"upload": {"url": "https://collector.invalid/"}})
+    assert read_config(file).upload.url == "https://collector.invalid/"
+    assert all(comment in file.read_text() for comment in re.findall(r"# [^\r\n]*", text))
+    before = file.read_bytes()
+    with pytest.raises(CrowdgazeError, match="as it was"):
+        editing.change_config(file, {"upload": {"urll": 1}})
+    assert file.read_bytes() == before

@@ -8,6 +8,7 @@ import re
 import textwrap
 from contextlib import suppress
 from difflib import SequenceMatcher
+from itertools import pairwise
 from typing import Any
 
 import yaml
@@ -17,11 +18,18 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from crowdgaze.config.yaml_text import StrictLoader
 
+# For each item of a changed list, its place in the old list, or None if it is new. The order is kept.
+Origins = list[int | None]
+ORPHANS = "# Comments on what was removed:\n"
 
-def edited(text: str, old: dict[str, Any], new: dict[str, Any], *, afresh: bool = False) -> str:
+
+def edited(
+    text: str, old: dict[str, Any], new: dict[str, Any], origins: dict[str, Origins], *, afresh: bool = False
+) -> str:
     """`old` is what the text now means for some keys, defaults included, and `new` is what it should mean.
 
-    With `afresh`, those keys are written anew, which frees them of anchors and merges.
+    A list with no `origins` has them guessed. With `afresh`, the keys are written anew, which frees them of
+    anchors and merges.
     """
     mark, newline = "\ufeff" * text.startswith("\ufeff"), "\r\n" if "\r\n" in text else "\n"
     ending = "\n" if text and not text.endswith("\n") else ""
@@ -33,8 +41,9 @@ def edited(text: str, old: dict[str, Any], new: dict[str, Any], *, afresh: bool 
         places = _places(text, [key for key in new if new[key] != old[key] or (afresh and key in text)])
         for key in sorted(places, key=places.__getitem__)[::-1]:
             start, end, indent = places[key]
-            block = _edited_block(textwrap.dedent(text[start:end]), key, old[key], new[key], afresh)
-            text = text[:start] + textwrap.indent(block, indent) + text[end:]
+            block = textwrap.dedent(text[start:end])
+            changed = _edited_block("" if afresh else block, key, old[key], new[key], origins.get(key))
+            text = text[:start] + textwrap.indent(_with_comments_of(block, changed), indent) + text[end:]
     return mark + text.removesuffix(ending).replace("\n", newline)
 
 
@@ -58,13 +67,45 @@ def _places(text: str, keys: list[str]) -> dict[str, tuple[int, int, str]]:
     return places
 
 
-def _edited_block(block: str, key: str, old: Any, new: Any, afresh: bool) -> str:
+def _edited_block(block: str, key: str, old: Any, new: Any, origins: Origins | None) -> str:
+    if isinstance(new, list) and old and len(items := _item_lines(block)) == len(old) + 1:
+        # ruamel.yaml would hand a removed item's comments to its neighbour, so its lines are cut out first.
+        origins = _guessed_origins(old, new) if origins is None else origins
+        kept = [index for index in origins if index is not None]
+        block, old = items[0] + "".join(items[index + 1] for index in kept), [old[index] for index in kept]
+        origins = [None if index is None else kept.index(index) for index in origins]
     try:
-        document = _editor(block).load(block) if block and not afresh else {}
-    except YAMLError:  # it uses another key's anchor
+        document = _editor(block).load(block) or {}
+    except YAMLError:  # it uses an anchor from elsewhere
         document = {}
-    document[key] = _updated(document.get(key), old, new)
-    return _with_comments_of(block, _spaced_like(block, _dump(document, block)))
+    document[key] = _updated(document.get(key), old, new, origins)
+    return _spaced_like(block, _dump(document, block))
+
+
+def _item_lines(block: str) -> list[str]:
+    """The key's own lines, then those of each item of its list, with the comments just above it."""
+    dashes: list[Any] = [
+        each.start_mark for each in yaml.scan(block) if isinstance(each, yaml.BlockEntryToken)
+    ]
+    lines, starts = block.splitlines(keepends=True), [0]
+    for dash in dashes:
+        if dash.column == dashes[0].column:
+            start = dash.line
+            while lines[start - 1][: dash.column + 1].lstrip().startswith("#"):
+                start -= 1
+            starts.append(start)
+    return ["".join(lines[start:end]) for start, end in pairwise([*starts, len(lines)])]
+
+
+def _guessed_origins(old: list[Any], new: list[Any]) -> Origins:
+    """Items are matched by name, or else by content, or else by place."""
+    names = [
+        [repr(item.get("name") if isinstance(item, dict) else item) for item in side] for side in (old, new)
+    ]
+    origins: Origins = []
+    for _, first, last, new_first, new_last in SequenceMatcher(a=names[0], b=names[1]).get_opcodes():
+        origins += [index if index < last else None for index in range(first, first + new_last - new_first)]
+    return origins
 
 
 def _spaced_like(old: str, new: str) -> str:
@@ -82,7 +123,7 @@ def _spaced_like(old: str, new: str) -> str:
     return new
 
 
-def _updated(node: Any, old: Any, new: Any) -> Any:
+def _updated(node: Any, old: Any, new: Any, origins: Origins | None = None) -> Any:
     """`node`, changed where `new` differs from `old`. What is equal keeps its spelling and its comments."""
     if node is not None and old == new:
         return node
@@ -95,19 +136,14 @@ def _updated(node: Any, old: Any, new: Any) -> Any:
         return node
     if not (isinstance(node, list) and new):
         return _styled(new)
-    # Items are matched by name, or else by content, so that a comment stays with its target.
-    names = [
-        [repr(item.get("name") if isinstance(item, dict) else item) for item in side] for side in (old, new)
-    ]
-    for _, first, last, new_first, new_last in SequenceMatcher(a=names[0], b=names[1]).get_opcodes()[::-1]:
-        kept = min(last - first, new_last - new_first)
-        for index in reversed(range(first + kept, last)):
-            del node[index]
-        for index, item in enumerate(new[new_first:new_last], first):
-            if index < first + kept:
-                node[index] = _updated(node[index], old[index], item)
-            else:
-                node.insert(index, _styled(item))
+    origins = _guessed_origins(old, new) if origins is None else origins
+    for index in sorted(set(range(len(old))) - set(origins), reverse=True):
+        del node[index]
+    for index, (origin, item) in enumerate(zip(origins, new, strict=True)):
+        if origin is None:
+            node.insert(index, _styled(item))
+        else:
+            node[index] = _updated(node[index], old[origin], item)
     return node
 
 
@@ -144,12 +180,11 @@ def _dump(document: Any, example: str = "") -> str:
 
 
 def _with_comments_of(old: str, new: str) -> str:
-    """ruamel.yaml drops a removed item's comments, which may be about its neighbours. They go at the end."""
+    """A removed item's comments may be about its neighbours, or hold an old setting. They go at the end."""
     letters = list(old)
     for event in yaml.parse(old):
         if isinstance(event, yaml.ScalarEvent) and event.start_mark and event.end_mark:  # a quoted # is text
             start, end = event.start_mark.index, event.end_mark.index
             letters[start:end] = "x" * (end - start)
-    return new + "".join(
-        f"{comment}\n" for comment in re.findall("#.*", "".join(letters)) if comment not in new
-    )
+    lost = "".join(f"{comment}\n" for comment in re.findall("#.*", "".join(letters)) if comment not in new)
+    return new + (lost and ORPHANS + lost)
