@@ -1,4 +1,4 @@
-"""Keeps the process's resident memory near what it really uses, and makes changes to a folder durable."""
+"""Keeps the process's memory small and out of swap, and makes changes to a folder durable."""
 
 import ctypes
 import os
@@ -7,6 +7,7 @@ from pathlib import Path
 
 _LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
 _M_ARENA_MAX = -8
+_MCL_CURRENT, _MCL_FUTURE, _MCL_ONFAULT = 1, 2, 4
 
 
 def release_freed_memory() -> None:
@@ -19,6 +20,22 @@ def share_one_heap() -> None:
     """glibc gives each thread a heap of its own, which costs the service 1 MiB. Call it before they start."""
     if _LIBC and hasattr(_LIBC, "mallopt"):
         _LIBC.mallopt(_M_ARENA_MAX, 1)
+
+
+def keep_out_of_swap() -> bool:
+    """Locks each page in memory once it is used, so that no frame is written to the card. Whether it could.
+
+    It needs no limit on locked memory, as the installer arranges: under one, allocations would start to fail.
+    """
+    if not _LIBC:
+        return False
+    import resource  # Unix only
+
+    try:
+        resource.setrlimit(resource.RLIMIT_MEMLOCK, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
+    except ValueError:
+        return False
+    return _LIBC.mlockall(_MCL_CURRENT | _MCL_FUTURE | _MCL_ONFAULT) == 0
 
 
 def sync_folder(folder: Path) -> None:
