@@ -38,6 +38,13 @@ class Run:
     state: RunState = RunState.OPEN
     revision: int = 0  # of the commit that last changed it
     view: str = ""  # the same for runs that show the same scene from the same aim; "" if that is not known
+    # Consecutive files are a run each, but one recording: a track may go on from one to the next.
+    recording: str = ""
+
+    @property
+    def whole(self) -> str:
+        """The same for the runs that share tracks and `Poses.steady_ms`."""
+        return self.recording or self.id
 
 
 @dataclass
@@ -76,7 +83,7 @@ class Poses:
     run: Run
     seq: np.ndarray
     time_ms: np.ndarray  # since 1970 UTC; jumps if the clock did
-    elapsed_ms: np.ndarray  # since the run began; never jumps, so durations come from this
+    elapsed_ms: np.ndarray  # since the run began; never jumps
     synced: np.ndarray
     frame: np.ndarray
     track: np.ndarray
@@ -106,6 +113,11 @@ class Poses:
             selection = np.flatnonzero(selection)  # once, and not for each column
         return type(self)(self.run, *(column[selection] for column in self._columns()))
 
+    @property
+    def steady_ms(self) -> np.ndarray:
+        """A clock that never jumps within `run.whole`, for durations."""
+        return self.time_ms if self.run.recording else self.elapsed_ms
+
     def within(self, polygon: Polygon) -> np.ndarray:
         return inside(polygon, self.x / self.run.width, self.y / self.run.height)
 
@@ -124,7 +136,7 @@ class Poses:
                 yield dict(zip(POSE_KEYS, values, strict=True))
 
     def _columns(self) -> list[np.ndarray]:
-        return [getattr(self, field.name) for field in fields(self)[1:]]
+        return list(vars(self).values())[1:]
 
 
 class History(Protocol):
@@ -134,7 +146,8 @@ class History(Protocol):
     def spans(
         self, since_ms: int | None, until_ms: int | None, *, run: str | None = None
     ) -> Iterable[Span]: ...
-    def poses(self, since_ms: int | None, until_ms: int | None, *, run: str) -> Iterable[Poses]: ...
+    def poses(self, since_ms: int | None, until_ms: int | None, *, run: str) -> Iterable[Poses]:
+        """Each batch is of one run. Those of one `Run.whole` come together, in order of `steady_ms`."""
 
 
 def clock_name(synced: bool) -> Literal["synced", "unsynced"]:

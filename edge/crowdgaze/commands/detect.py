@@ -17,6 +17,7 @@ from crowdgaze.direction.model import DirectionModel
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.pictures import PICTURE_SUFFIXES, pictures_at, read_picture
 from crowdgaze.pipeline import find_heads
+from crowdgaze.system.outputs import check_outputs, replacing
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -71,25 +72,17 @@ def _outputs(files: list[Path], target: Path) -> dict[Path, Path]:
     else:
         root = os.path.commonpath([os.path.abspath(file.parent) for file in files])
         outputs = {file: target / os.path.relpath(file, root) for file in files}
-    originals = {_identity(file) for file in files}
-    for output in outputs.values():
-        if output.exists() and _identity(output) in originals:
-            raise CrowdgazeError(f"--annotate would overwrite {output}: choose a place outside the photos")
+    for file, output in outputs.items():
+        if output.suffix.lower() not in PICTURE_SUFFIXES - {".pgm"}:
+            outputs[file] = output.with_name(f"{output.name}.png")
+    check_outputs(outputs.values(), files)
     return outputs
 
 
-def _identity(file: Path) -> tuple[int, int] | None:
-    """The same for every link to a file."""
-    return (file.stat().st_dev, file.stat().st_ino) if file.exists() else None
-
-
 def _save(image: np.ndarray, path: Path) -> None:
-    """For the owner alone, since it shows people."""
-    if path.suffix.lower() not in PICTURE_SUFFIXES - {".pgm"}:
-        path = path.with_name(f"{path.name}.png")
     encoded, content = cv2.imencode(path.suffix, image)
     if not encoded:
         raise CrowdgazeError(f"cannot encode {path}: name a .png")
     path.parent.mkdir(parents=True, exist_ok=True)
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(content.tobytes())
+    with replacing(path, private=True) as draft:
+        draft.write_bytes(content.tobytes())

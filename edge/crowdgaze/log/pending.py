@@ -11,7 +11,7 @@ from crowdgaze.poses import Run, Span
 
 POSE_INTERVAL_MS = 200
 # A span that is stored already keeps its time, which may have been corrected since.
-_STORE_SPAN = f"""INSERT INTO span VALUES ({", ".join(f":{column.name}" for column in fields(Span))})
+_STORE_SPAN = f"""INSERT INTO span VALUES ({", ".join(f":{column.name}" for column in fields(Span)[:-1])})
     ON CONFLICT (id) DO UPDATE SET length_ms = :length_ms, frames = :frames, poses = :poses,
     revision = :revision, last_track = :last_track"""
 
@@ -61,7 +61,7 @@ class Changes:
 
     def store(self, connection: sqlite3.Connection, revision: int) -> None:
         for run in self.runs.values():
-            described = astuple(replace(run.run, revision=revision))
+            described = astuple(replace(run.run, revision=revision))[:-1]
             row = (run.number, *described, run.fingerprint, run.boot, run.uptime_ms)
             connection.execute(f"INSERT OR REPLACE INTO run VALUES (?{', ?' * 12})", row)
         for number, span in self.spans.values():
