@@ -12,6 +12,11 @@ class Frame:
     index: int  # the source's frame number, from 0
     seconds: float  # since the run began; never goes back
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The image's. A video's frames know it without making their pixels."""
+        return self.image.shape
+
 
 @dataclass(frozen=True)
 class Heads:

@@ -75,9 +75,9 @@ class Pipeline:
 
     def process(self, frame: Frame) -> list[Sighting]:
         self._lap_began, ready = time.thread_time(), []
-        if frame.image.shape != self._shape:
+        if frame.shape != self._shape:
             ready = self.flush()
-            if min(frame.image.shape[:2]) < BLOCK:
+            if min(frame.shape[:2]) < BLOCK:
                 return [*ready, Sighting(frame.index, frame.seconds, Heads.empty())]
             self._begin(frame.image)
         self._indices.append(frame.index)
