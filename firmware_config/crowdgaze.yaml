@@ -10,6 +10,7 @@ source: picamera
 #   profile: auto        # or v2, v2-noir, module3, module3-wide, hq; only v2-noir has to be named
 #   width: 1024          # pixels; the whole view is kept. More gives larger heads and fewer frames a second
 #   fps: 10
+#   longest_exposure: 20 # ms; longer gives a brighter night picture, and blurs walkers
 #   focus: 4             # metres to the people; Module 3 only
 #   mains: auto          # 50 or 60 (Hz), against flickering lamps; auto goes by the time zone
 #   upside_down: false

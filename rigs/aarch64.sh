@@ -23,10 +23,18 @@ emulate() {
         -E LD_LIBRARY_PATH="$libraries/blas:$libraries/lapack" "$BUILT/usr/bin/python3" "$@"
 }
 
-# As the installer does: pip chooses versions that suit apt's numpy, and apt's is the one that runs.
+# As the installer does: the tested versions, on apt's numpy.
 numpy=$(emulate -c 'import numpy; print(numpy.__version__)')
 python3 -m pip wheel --quiet --no-deps --wheel-dir "$WORK" "$REPO"
-wheels "$suite" aarch64 "$WORK/site" "numpy==$numpy" "$WORK"/crowdgaze-*.whl
+# pip would judge the markers by this machine's Python, so the emulated one does.
+emulate - "$REPO/systemd/constraints.txt" >"$WORK/constraints.txt" <<'END'
+import sys
+for line in open(sys.argv[1]):
+    pin, _, marker = line.partition("#")[0].partition(";")
+    if eval(marker.strip() or "True", {"python_version": "{}.{}".format(*sys.version_info)}):
+        print(pin.strip())
+END
+wheels "$suite" aarch64 "$WORK/site" --constraint "$WORK/constraints.txt" "numpy==$numpy" "$WORK"/crowdgaze-*.whl
 rm -r "$WORK"/site/numpy*
 
 emulate -c 'import platform, crowdgaze, cv2, numpy, onnxruntime

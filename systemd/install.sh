@@ -11,7 +11,8 @@ COMMAND=/usr/local/bin/crowdgaze
 CONFIG=/etc/crowdgaze/crowdgaze.yaml
 STATE=/var/lib/crowdgaze
 UNIT=/etc/systemd/system/crowdgaze.service
-WATCHDOG=/etc/systemd/system.conf.d/60-crowdgaze-watchdog.conf
+WATCHDOG=/etc/systemd/system.conf.d/10-crowdgaze-watchdog.conf # first, so that any other overrides it
+LIMITS=/etc/security/limits.d/crowdgaze
 BOOT=/boot/firmware
 PYTHON=/usr/bin/python3
 
@@ -22,10 +23,11 @@ Usage: sudo systemd/install.sh [OPTION...]
 Installs crowdgaze as a service and starts it. Run it again to upgrade: the config, the model
 and the log are kept, and if anything fails the old version goes on running.
 
-  --boot-files  also add the memory cap's and watchdog's settings to $BOOT, with a backup
-  --user NAME   who may read the log without sudo (default: whoever ran sudo)
-  --uninstall   remove the service and the program; keep the config, the model and the log
-  --dry-run     print what would be done, and change nothing
+  --enrol INVITE  then join a collector, as 'crowdgaze enrol' does; it takes --site and --proxy too
+  --boot-files    also add the memory cap's and watchdog's settings to $BOOT, with a backup
+  --user NAME     who may read the log without sudo (default: whoever ran sudo)
+  --uninstall     remove the service and the program; keep the config, the model and the log
+  --dry-run       print what would be done, and change nothing
 END
 }
 
@@ -44,6 +46,7 @@ check_system() {
     command -v apt-get >/dev/null || fail "this needs Raspberry Pi OS or Debian; elsewhere use: pip install ."
     $PYTHON -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ||
         fail "crowdgaze needs Python 3.11 or later as $PYTHON: flash Raspberry Pi OS Bookworm or Trixie"
+    [[ -n $invite || ${#enrol_options[@]} == 0 ]] || fail "${enrol_options[0]%%=*} goes with --enrol"
     [[ -z $reader ]] || id -- "$reader" &>/dev/null || fail "there is no user called $reader"
     if $boot_files && [[ ! -f $BOOT/config.txt || ! -f $BOOT/cmdline.txt ]]; then
         fail "--boot-files needs a Raspberry Pi's config.txt and cmdline.txt in $BOOT"
@@ -78,15 +81,13 @@ build_release() {
     step "Installing crowdgaze in $release"
     local numpy
     numpy=$($PYTHON -I -c 'import numpy; print(numpy.__version__)' 2>/dev/null) || numpy=VERSION_FROM_APT
-    # picamera2's helpers are compiled against apt's numpy, and break if the venv gets another.
-    local pins=("numpy==$numpy")
-    if [[ $numpy == 1.* ]]; then pins+=("opencv-python-headless<4.12"); fi
     run $PYTHON -m venv --system-site-packages "$release"
-    # /tmp can be in RAM, which a Pi Zero cannot spare.
-    TMPDIR=/var/tmp run "$release/bin/pip" install --quiet --disable-pip-version-check --no-cache-dir \
-        --prefer-binary --no-warn-conflicts "${pins[@]}" "$REPO" ||
+    run cp "$REPO"/systemd/{constraints.txt,crowdgaze.service} "$release"
+    # picamera2's helpers are compiled against apt's numpy, and break if the venv gets another.
+    # Unlike --constraint, the variable holds for the build's tools too. /tmp can be in RAM, which a Zero cannot spare.
+    run env PIP_CONSTRAINT="$release/constraints.txt" TMPDIR=/var/tmp "$release/bin/pip" install --quiet \
+        --disable-pip-version-check --no-cache-dir --prefer-binary --no-warn-conflicts "numpy==$numpy" "$REPO" ||
         fail "pip could not install crowdgaze: check the network, the clock and the free space"
-    run cp "$REPO/systemd/crowdgaze.service" "$release"
 }
 
 # Targets drawn as lines need the lens's angle, which is 62° to 102° on Raspberry Pi's cameras.
@@ -114,7 +115,30 @@ create_user_and_config() {
         run setfacl --recursive --physical -m "u:$reader:rX,d:u:$reader:rwX" $STATE
         run setfacl -m "u:$reader:rX,d:u:$reader:rX" ${CONFIG%/*}
         run setfacl -m "u:$reader:rw" $CONFIG
+        allow_locked_memory
     fi
+}
+
+# So that the reader's preview, doctor and record keep their frames out of swap, as the service does.
+allow_locked_memory() {
+    # Where even root may not lift the limit, as in a container, asking for it would make logins fail.
+    (ulimit -l unlimited) 2>/dev/null || return 0
+    run install -D -m 644 <(echo "$reader - memlock unlimited") "$LIMITS-$reader.conf"
+}
+
+# Trixie sets a watchdog of its own, and so may the user.
+turn_on_watchdog() {
+    run rm -f "${WATCHDOG%/*}"/*-crowdgaze-watchdog.conf
+    if ! systemd-analyze cat-config systemd/system.conf | grep '^RuntimeWatchdogSec=' >/dev/null; then
+        step "Turning on the hardware watchdog from the next boot"
+        run install -D -m 644 "$REPO/firmware_config/watchdog.conf" $WATCHDOG
+    fi
+}
+
+enrol() {
+    step "Joining the collector"
+    run $CURRENT/bin/crowdgaze enrol "${enrol_options[@]}" -- "$invite" ||
+        fail "crowdgaze is running, but has not joined: mend that, then run sudo crowdgaze enrol INVITE"
 }
 
 check_release() {
@@ -200,7 +224,7 @@ edit_boot_files() {
 
 remove_service() {
     if [[ -e $UNIT ]]; then run systemctl disable --quiet --now crowdgaze; fi
-    run rm -f $UNIT $COMMAND $WATCHDOG
+    run rm -f $UNIT $COMMAND "${WATCHDOG%/*}"/*-crowdgaze-watchdog.conf $LIMITS-*.conf
     run rm -rf $PREFIX
     run systemctl daemon-reload
 }
@@ -225,19 +249,21 @@ install_or_upgrade() {
     start_release
     trap - EXIT
     remove_old_releases
-    step "Turning on the hardware watchdog from the next boot"
-    run install -D -m 644 "$REPO/firmware_config/watchdog.conf" $WATCHDOG
+    turn_on_watchdog
     if $boot_files; then edit_boot_files; fi
+    if [[ -n $invite ]]; then enrol; fi
     $dry_run || say "crowdgaze is running, and starts at every boot. Next: crowdgaze doctor"
 }
 
-dry_run=false boot_files=false action=install_or_upgrade reader=${SUDO_USER:-}
+dry_run=false boot_files=false action=install_or_upgrade reader=${SUDO_USER:-} invite='' enrol_options=()
 while (($#)); do
     case $1 in
     --dry-run) dry_run=true ;;
     --boot-files) boot_files=true ;;
     --uninstall) action=uninstall ;;
     --user) (($# > 1)) || fail "--user needs a name"; reader=$2; shift ;;
+    --enrol) [[ ${2:-} == *://* ]] || fail "--enrol needs the address that the collector's invite printed"; invite=$2; shift ;;
+    --site | --proxy) (($# > 1)) || fail "$1 needs a value"; enrol_options+=("$1=$2"); shift ;;
     -h | --help) usage; exit ;;
     *) fail "unknown option $1 (see --help)" ;;
     esac

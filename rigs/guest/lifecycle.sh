@@ -33,6 +33,13 @@ checking "the venv keeps apt's numpy, so that picamera2 imports beside cv2 and o
 print(*(f"{module.__name__} {module.__version__}" for module in (numpy, cv2, onnxruntime)), sep=", ")
 assert numpy.__file__.startswith("/usr/lib/python3/dist-packages/")'
 
+checking "whatever pip installed has its tested version"
+/opt/crowdgaze/current/bin/pip freeze --local | grep -v '^crowdgaze' | tr '[:upper:]' '[:lower:]' >/tmp/installed
+[[ -s /tmp/installed && -z $(grep -vxFf <(grep -o '^[^;# ]*' $CLONE/systemd/constraints.txt) /tmp/installed || true) ]]
+
+checking "the watchdog is set to a minute"
+[[ $(systemd-analyze cat-config systemd/system.conf | grep ^RuntimeWatchdogSec) == *=1min ]]
+
 checking "poses from a looping source"
 install -m 644 $CLONE/edge/crowdgaze/assets/demo.mp4 /srv
 as_pi sh -c "echo 'source: loop:/srv/demo.mp4' >$CONFIG"
@@ -108,7 +115,11 @@ keeps_logging
 checking "an upgrade keeps config, model and log; boot files change on request, with a backup"
 kept() { cat $CONFIG /var/lib/crowdgaze/model/* | sha256sum; as_pi crowdgaze log --format csv | sed -n 1,20p; }
 before=$(kept)
+# As a released version and Raspberry Pi OS Trixie leave them: only the system's watchdog must remain.
+printf '%s\n' "[Manager]" "RuntimeWatchdogSec=14" >/etc/systemd/system.conf.d/60-crowdgaze-watchdog.conf
+install -D <(printf '%s\n' "[Manager]" "RuntimeWatchdogSec=1m") /usr/lib/systemd/system.conf.d/40-rpi-enable-watchdog.conf
 installer --boot-files
+[[ $(systemd-analyze cat-config systemd/system.conf | grep ^RuntimeWatchdogSec) == RuntimeWatchdogSec=1m ]]
 [[ $(kept) == "$before" && $(readlink /opt/crowdgaze/current) != "$release" && ! -e $release ]]
 [[ $(cat /boot/firmware/*.before-crowdgaze-*) == "$boot_files" ]]
 [[ $(</boot/firmware/cmdline.txt) == "console=tty1 root=PARTUUID=0-02 rootwait cgroup_enable=memory panic=10" ]]

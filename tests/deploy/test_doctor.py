@@ -103,6 +103,38 @@ def test_power_and_heat(monkeypatch, bits, celsius, level):
     assert only(machine.check_power(DEFAULTS)).level == level
 
 
+@pytest.mark.parametrize(
+    ("files", "flags"),
+    [
+        ({}, None),
+        ({"bus/platform/devices/soc:firmware/get_throttled": "0"}, []),
+        ({"bus/platform/devices/soc@107c000000:firmware/get_throttled": "10000"}, ["under-voltage earlier"]),
+        ({"class/hwmon/hwmon3/name": "rpi_volt", "class/hwmon/hwmon3/in0_lcrit_alarm": "0"}, []),
+        (
+            {"class/hwmon/hwmon3/name": "rpi_volt", "class/hwmon/hwmon3/in0_lcrit_alarm": "1"},
+            ["under-voltage now"],
+        ),
+        ({"class/hwmon/hwmon0/name": "nct6775", "class/hwmon/hwmon0/in0_lcrit_alarm": "1"}, None),
+    ],
+)
+def test_low_voltage_is_read_on_every_board_without_vcgencmd(monkeypatch, tmp_path, files, flags):
+    monkeypatch.setattr(health, "SYS", tmp_path)
+    monkeypatch.setenv("PATH", "")
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert health.throttling() == flags
+
+
+@pytest.mark.parametrize(("swap", "locked", "notes"), [(0, 0, 0), (512, 0, 1), (512, 90, 0)])
+def test_a_service_that_may_be_swapped_is_noted(monkeypatch, tmp_path, swap, locked, notes):
+    monkeypatch.setattr(machine, "PROC", tmp_path)
+    monkeypatch.setattr(machine, "fetch_health", lambda _: {"pid": "."})
+    (tmp_path / "meminfo").write_text(f"MemTotal:  9 kB\nSwapTotal:   {swap} kB\n")
+    (tmp_path / "status").write_text(f"VmLck:\t  {locked} kB\n")
+    assert len(list(machine.check_swap(DEFAULTS))) == notes
+
+
 def test_a_log_that_cannot_be_created_is_a_fault(tmp_path):
     (tmp_path / "file").touch()
     config = parse_config(b"log: {path: file/poses.db}")

@@ -4,9 +4,12 @@ import os
 import re
 import shutil
 import subprocess
+import sys
+import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from crowdgaze.config import parse_config
 
@@ -45,14 +48,52 @@ def test_the_plan_takes_picamera2_and_numpy_from_apt_and_leaves_the_boot_files()
     assert result.returncode == 0, result.stderr
     assert re.search(r"apt-get install .*--no-install-recommends.* python3-picamera2", result.stdout)
     assert "venv --system-site-packages" in result.stdout
-    assert re.search(r"pip install .* numpy==", result.stdout)
+    assert re.search(r"PIP_CONSTRAINT=\S+/constraints.txt .*pip install .* numpy==", result.stdout)
     assert "/boot" not in result.stdout
+
+
+@on_debian
+def test_the_plan_enrols_last():
+    plan = dry_run("--enrol", "https://collector.invalid/enrol/a1", "--site", "High Street").stdout
+    assert plan.endswith("crowdgaze enrol --site=High Street -- https://collector.invalid/enrol/a1\n")
+
+
+@pytest.mark.parametrize("python", ["3.11", "3.13"])
+def test_every_dependency_has_one_tested_version_that_suits(python):
+    lines = [line.partition("#")[0] for line in (REPO / "systemd/constraints.txt").read_text().splitlines()]
+    pins = [Requirement(line) for line in lines if line]
+    pins = [pin for pin in pins if not pin.marker or pin.marker.evaluate({"python_version": python})]
+    project = tomllib.loads((REPO / "pyproject.toml").read_text())
+    for needed in map(Requirement, project["project"]["dependencies"] + project["build-system"]["requires"]):
+        if needed.name != "numpy":  # apt's
+            ((version,),) = [pin.specifier for pin in pins if pin.name == needed.name]
+            assert version.operator == "==" and version.version in needed.specifier
+
+
+@pytest.mark.parametrize("allowed", [True, False])
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_memory_is_locked_wholly_or_not_at_all(allowed):
+    program = f"""import os, resource
+from crowdgaze.system import health, resources
+if not {allowed}:
+    resource.setrlimit(resource.RLIMIT_MEMLOCK, (2**20, 2**20))
+    os.setuid(65534)
+assert resources.keep_out_of_swap() == {allowed}
+frame = b"x" * 2**26
+assert (health.kibibytes("/proc/self/status", "VmLck") > 2**16) == {allowed}"""
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 @on_debian
 @pytest.mark.parametrize(
     ("options", "message"),
-    [(["--force"], "unknown option"), (["--user"], "needs a name"), (["--user", "no-such-user"], "no user")],
+    [
+        (["--force"], "unknown option"),
+        (["--user"], "needs a name"),
+        (["--user", "no-such-user"], "no user"),
+        (["--enrol", "--boot-files"], "invite printed"),
+        (["--site", "High Street"], "goes with --enrol"),
+    ],
 )
 def test_bad_options_get_one_line(options, message):
     result = dry_run(*options)

@@ -1,4 +1,5 @@
 import os
+import subprocess
 import sys
 from contextlib import closing
 
@@ -103,6 +104,50 @@ def test_frames_are_skipped_until_exposure_settles_and_buffers_are_returned(fake
     assert (device.frames, device.held) == (4, 0)
 
 
+@pytest.mark.parametrize("fps", [1, 2])
+def test_a_slow_camera_is_given_time_for_its_startup_frames(fake_pi, fps):
+    assert configured(fake_pi, f"camera: {{fps: {fps}}}")[1].shape == (616, 820, 3)
+
+
+@pytest.mark.parametrize(
+    ("settings", "longest"), [("mains: 50", 20000), ("mains: 60", 16667), ("longest_exposure: 8", 8000)]
+)
+def test_exposure_is_capped_in_dim_light_and_free_in_bright(fake_pi, tmp_path, settings, longest):
+    with camera(f"camera: {{fps: 30, {settings}}}") as source:
+        (tmp_path / "light").write_text("400000")
+        source.open()
+        source.read()
+        assert fake_pi.opened[-1].exposure == longest
+        for needed, exposure in ((1000, 1000), (300000, longest)):
+            (tmp_path / "light").write_text(str(needed))
+            source.read(), source.read()
+            assert fake_pi.opened[-1].exposure == exposure
+
+
+def test_a_camera_that_appears_late_asks_for_a_new_process(fake_pi, tmp_path):
+    (tmp_path / "sensor").unlink()
+    (tmp_path / "dev").mkdir()
+    (tmp_path / "dev" / "video0").touch()
+    with camera() as source:
+        with pytest.raises(SourceError, match="no Pi camera"):
+            source.open()
+        (tmp_path / "dev" / "media2").touch()
+        with pytest.raises(CrowdgazeError, match="media2 appeared late") as raised:
+            source.open()
+    assert raised.type is CrowdgazeError  # which the service does not retry
+
+
+@pytest.mark.slow
+def test_picamera2_loads_av_only_if_its_encoders_are_used(fake_pi):
+    program = """import sys
+from crowdgaze.config import Config
+from crowdgaze.sources import make_source
+make_source("picamera", Config()).open()
+assert "av" not in sys.modules
+assert sys.modules["picamera2"].encoders.av.open is sys.modules["av"].open"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
 def test_a_missing_camera_is_named(fake_pi, tmp_path):
     with pytest.raises(SourceError, match=r"camera\.number is 1"):
         configured(fake_pi, "camera: {number: 1}")
@@ -163,6 +208,7 @@ def test_the_service_restarts_when_reopening_does_not_help(fake_pi, tmp_path, mo
     with camera() as source:
         source.open()
         source.close()
+        monkeypatch.setattr(picamera, "STARTUP_FRAMES", 0)
         (tmp_path / "stall").touch()
         for _ in range(picamera.MOST_STALLS):
             with pytest.raises(SourceError, match="gave no frame"):

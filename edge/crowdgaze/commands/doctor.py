@@ -23,6 +23,7 @@ CHECKS = (
     ("clock", machine.check_clock),
     ("power", machine.check_power),
     ("kernel", machine.check_safety_nets),
+    ("swap", machine.check_swap),
 )
 
 

@@ -68,8 +68,10 @@ def _mains(value: object) -> int | None:
 class CameraSettings(Settings, frozen=True):
     number: Annotated[int, Meta(ge=0, le=15)] = 0
     profile: Annotated[Profile, parsed_by(_profile)] | None = None  # None: chosen by the sensor
-    width: Annotated[float, Meta(ge=160, le=1920)] | None = None  # None: the profile's
+    width: Annotated[float, Meta(ge=160, le=3840)] | None = None  # None: the profile's
+    height: Annotated[float, Meta(ge=120, le=2160)] | None = None  # only a USB camera's
     fps: Annotated[float, Meta(ge=1, le=30)] = 10
+    longest_exposure: Annotated[float, Meta(ge=1, le=100)] = 20  # ms, an eighth of a walker's head
     focus: Annotated[float, Meta(ge=0.1, le=1000)] | None = None  # metres; None: the profile's
     mains: Annotated[int, parsed_by(_mains)] | None = None  # Hz; 0: no flicker; None: from the time zone
     upside_down: bool = False

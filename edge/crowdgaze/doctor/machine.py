@@ -7,12 +7,14 @@ from pathlib import Path
 from crowdgaze.config import SYSTEM_CONFIG, Config
 from crowdgaze.doctor import Finding, fault, note, ok
 from crowdgaze.doctor.service import nearest_existing
+from crowdgaze.service.control import fetch_health
 from crowdgaze.system import clock, health
 from crowdgaze.times import format_time, now_ms
 
 LEAST_FREE_MIB, LOW_FREE_MIB = 100, 1000
 HOT_CELSIUS = 80  # where a Pi begins to slow itself
 CONTROLLERS = Path("/sys/fs/cgroup/cgroup.controllers")
+PROC = Path("/proc")
 WATCHDOG_STATE = Path("/sys/class/watchdog/watchdog0/state")
 
 
@@ -60,4 +62,18 @@ def check_safety_nets(config: Config) -> Iterator[Finding]:
     if "memory" not in (health.read_text(CONTROLLERS) or "memory").split():
         yield note("the kernel's memory controller is off, so the service's memory is not capped", fix)
     if health.read_text(WATCHDOG_STATE) == "inactive":
-        yield note("the hardware watchdog is off, so a hung kernel would stay hung", "sudo reboot")
+        yield note(
+            "the hardware watchdog is off, so a hung kernel would stay hung",
+            "sudo reboot; if it stays off, the kernel is too old to count a minute: sudo apt full-upgrade",
+        )
+
+
+def check_swap(config: Config) -> Iterator[Finding]:
+    service = fetch_health(config.log.path)
+    if not service or not health.kibibytes(PROC / "meminfo", "SwapTotal"):
+        return
+    if health.kibibytes(PROC / str(service["pid"]) / "status", "VmLck") == 0:
+        yield note(
+            "the service's memory is not locked, so frames may be swapped to the disk",
+            "run it from systemd/install.sh, or after `ulimit -l unlimited`, or turn swap off",
+        )

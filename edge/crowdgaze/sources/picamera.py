@@ -1,11 +1,14 @@
 """A Raspberry Pi camera, through picamera2: its sensor mode, picture size and controls, and its frames."""
 
 import gc
+import importlib
 import os
+import sys
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import cv2
@@ -23,9 +26,11 @@ TUNING_FOLDER = Path("/usr/share/libcamera/ipa/rpi")
 
 BUFFERS = 3  # one being filled, one waiting and one being copied
 STALL_SECONDS = 3.0
+STARTUP_FRAMES = 10  # libcamera marks up to 8 frames as unfit, and picamera2 drops them
 MOST_STALLS = 5  # in a row, before the service tries a new process
 SETTLE_SECONDS = 2.0
 EXPOSURE_CONVERGED = 2  # libcamera's AeStateConverged
+AMPLE_LIGHT_GAIN = 1.25  # the least is about 1.1, and then only a shorter time can darken the picture
 
 BUSY = "another program is using the Pi camera: close it (for the service: sudo systemctl stop crowdgaze)"
 
@@ -40,28 +45,32 @@ EXPOSURE_SHORT = 1
 
 
 def make_camera(config: Config) -> "PiCamera":
+    settings = config.camera
+    local_mains = mains_frequency(config.timezone.key if config.timezone else None)
+    camera = PiCamera(settings, local_mains if settings.mains is None else settings.mains)
     # Without picamera2 a command ends here. The service stays up, so that `status` can say what is wrong.
     if not Systemd():
         _import_picamera2()
-    settings = config.camera
-    local_mains = mains_frequency(config.timezone.key if config.timezone else None)
-    return PiCamera(settings, local_mains if settings.mains is None else settings.mains)
+    return camera
+
+
+def camera_devices() -> list[Path]:
+    return [device for pattern in CAMERA_DEVICES for device in sorted(DEVICES.glob(pattern))]
 
 
 def check_device_access() -> None:
     """libcamera lists no camera, and gives no reason, if it may not open one of these."""
-    for pattern in CAMERA_DEVICES:
-        for device in sorted(DEVICES.glob(pattern)):
-            try:
-                # Only opening shows a refusal by the unit's device list.
-                os.close(os.open(device, os.O_RDWR | os.O_NONBLOCK))
-            except PermissionError:
-                raise SourceError(
-                    f"no permission to open {device}: it must belong to the group video with mode 660, and "
-                    "this user must be in that group (sudo usermod -aG video $USER, then log in again)"
-                ) from None
-            except OSError:
-                continue  # it may be another driver's, and picamera2 reports on the ones that it needs
+    for device in camera_devices():
+        try:
+            # Only opening shows a refusal by the unit's device list.
+            os.close(os.open(device, os.O_RDWR | os.O_NONBLOCK))
+        except PermissionError:
+            raise SourceError(
+                f"no permission to open {device}: it must belong to the group video with mode 660, and "
+                "this user must be in that group (sudo usermod -aG video $USER, then log in again)"
+            ) from None
+        except OSError:
+            continue  # it may be another driver's, and picamera2 reports on the ones that it needs
 
 
 class PiCamera:
@@ -73,6 +82,8 @@ class PiCamera:
         self._camera: Any = None
         self._was_refused = self._has_worked = False
         self._stalls = 0
+        self._first_devices = set(camera_devices())
+        self._longest_exposure = longest_exposure(settings, mains)
 
     def open(self) -> None:
         if self._has_worked and self._stalls >= MOST_STALLS and Systemd():
@@ -82,15 +93,19 @@ class PiCamera:
             self._configure()
             self._camera.start()
             self._settle()
-        except SourceError:
+        except (SourceError, RuntimeError, OSError) as error:
             self.close()
-            raise
-        except (RuntimeError, OSError) as error:
-            self.close()
+            # picamera2 tells a Pi 5 from the others once, at import, by the devices that are there then.
+            # systemd likewise fixes which devices the service may open when it starts it.
+            if late := set(camera_devices()) - self._first_devices:
+                raise CrowdgazeError(f"{min(late)} appeared late: only a restart can use it") from None
+            if isinstance(error, SourceError):
+                raise
             raise SourceError(f"the Pi camera did not start: {error}") from None
 
     def read(self) -> np.ndarray:
-        with self._capture() as request:
+        with self._capture(STALL_SECONDS) as request:
+            self._limit_exposure(request.get_metadata())
             stream = self._camera.camera_config["main"]
             if stream["format"] == "RGB888":  # blue first, as OpenCV has it
                 return request.make_array("main")
@@ -169,17 +184,32 @@ class PiCamera:
 
     def _settle(self) -> None:
         """Skips the first frames, whose changing exposure would be taken for movement."""
+        with self._capture(STALL_SECONDS + STARTUP_FRAMES / self.settings.fps) as request:
+            metadata = request.get_metadata()
         deadline = time.monotonic() + SETTLE_SECONDS
         while time.monotonic() < deadline:
-            with self._capture() as request:
-                metadata = request.get_metadata()
-            if metadata.get("AeState") == EXPOSURE_CONVERGED or metadata.get("AeLocked"):
+            converged = metadata.get("AeState") == EXPOSURE_CONVERGED or metadata.get("AeLocked")
+            if not self._limit_exposure(metadata) and converged:
                 return
+            with self._capture(STALL_SECONDS) as request:
+                metadata = request.get_metadata()
+
+    def _limit_exposure(self, metadata: dict[str, Any]) -> bool:
+        """Whether this frame's was too long. Even the "short" mode reaches 67 ms, and no control caps it.
+
+        So the time is fixed while the light is dim, and only the gain follows the light.
+        """
+        share = metadata.get("ExposureTime", 0) / self._longest_exposure
+        if share > 1.05:  # a sensor counts in whole rows, so it is never exact
+            self._camera.set_controls({"ExposureTime": self._longest_exposure})
+        elif share > 0.95 and metadata.get("AnalogueGain", 1) < AMPLE_LIGHT_GAIN:
+            self._camera.set_controls({"ExposureTime": 0})  # automatic again
+        return share > 1.05
 
     @contextmanager
-    def _capture(self) -> Iterator[Any]:
+    def _capture(self, seconds: float) -> Iterator[Any]:
         try:
-            request = self._camera.capture_request(wait=STALL_SECONDS)
+            request = self._camera.capture_request(wait=seconds)
             self._has_worked, self._stalls = True, 0
             try:
                 yield request
@@ -188,7 +218,7 @@ class PiCamera:
         except TimeoutError:
             self._stalls += 1
             raise SourceError(
-                f"the Pi camera gave no frame for {STALL_SECONDS:g} s: check its cable and the power supply"
+                f"the Pi camera gave no frame for {seconds:.0f} s: check its cable and the power supply"
             ) from None
         except (RuntimeError, OSError) as error:
             raise SourceError(f"the Pi camera failed: {error}") from None
@@ -197,7 +227,8 @@ class PiCamera:
 def _import_picamera2() -> Any:
     os.environ.setdefault("LIBCAMERA_LOG_LEVELS", "*:ERROR")
     try:
-        import picamera2
+        with _deferred("av"):  # Bookworm's picamera2 imports it for its encoders, at a cost of 52 MiB
+            import picamera2
     except ImportError as error:
         raise SourceError(
             f"picamera2 cannot be imported ({error}): on a Pi, run sudo systemd/install.sh; "
@@ -209,6 +240,32 @@ def _import_picamera2() -> Any:
             "remove that one with pip uninstall numpy"
         ) from None
     return picamera2
+
+
+@contextmanager
+def _deferred(name: str) -> Iterator[None]:
+    """Whoever imports the module meanwhile gets a stand-in, which loads it on first use.
+
+    importlib's LazyLoader would not do: the `import` statement itself counts as a use.
+    """
+
+    def withdraw() -> None:
+        if sys.modules.get(name) is stand_in:
+            del sys.modules[name]
+
+    def load(attribute: str) -> object:
+        if attribute.startswith("__"):
+            raise AttributeError(attribute)
+        withdraw()
+        return getattr(importlib.import_module(name), attribute)
+
+    stand_in = ModuleType(name)
+    vars(stand_in)["__getattr__"] = load
+    sys.modules.setdefault(name, stand_in)
+    try:
+        yield
+    finally:
+        withdraw()
 
 
 def _check_free(camera_id: str) -> None:
@@ -243,6 +300,13 @@ def picture_size(width: int, sensor_size: Sequence[int]) -> tuple[int, int]:
     """In the sensor's proportions, since libcamera crops the view to any other shape."""
     width = min(width, sensor_size[0]) // 2 * 2
     return width, round(width * sensor_size[1] / sensor_size[0] / 2) * 2
+
+
+def longest_exposure(settings: CameraSettings, mains: int) -> int:
+    """In microseconds. Whole pulses of the lamps, if one fits, so that they do not flicker."""
+    longest = 1000 * settings.longest_exposure
+    pulses = int(longest * 2 * mains / 1e6)
+    return round(pulses * 1e6 / (2 * mains) if pulses else longest)
 
 
 def controls(

@@ -25,16 +25,15 @@ def share_one_heap() -> None:
 def keep_out_of_swap() -> bool:
     """Locks each page in memory once it is used, so that no frame is written to the card. Whether it could.
 
-    It needs no limit on locked memory, as the installer arranges: under one, allocations would start to fail.
+    It takes root, or no limit on locked memory, which the installer arranges.
     """
     if not _LIBC:
         return False
     import resource  # Unix only
 
-    try:
-        resource.setrlimit(resource.RLIMIT_MEMLOCK, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
-    except ValueError:
-        return False
+    # Locking under a finite limit would make allocations fail later. A limit of 0 refuses it now.
+    _, hard = resource.getrlimit(resource.RLIMIT_MEMLOCK)
+    resource.setrlimit(resource.RLIMIT_MEMLOCK, (hard if hard == resource.RLIM_INFINITY else 0, hard))
     return _LIBC.mlockall(_MCL_CURRENT | _MCL_FUTURE | _MCL_ONFAULT) == 0
 
 

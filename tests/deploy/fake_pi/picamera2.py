@@ -1,6 +1,7 @@
 """A camera with the habits of picamera2 0.3 that matter here. Files in $FAKE_PI steer it.
 
-`sensor` names the sensor (absent: no camera), `stall` stops its frames, and `busy` has it in use.
+`sensor` names the sensor (absent: no camera), `stall` stops its frames, `busy` has it in use, and
+`light` holds the exposure that the scene needs, in microseconds at a gain of 1.
 """
 
 import os
@@ -8,8 +9,11 @@ import threading
 import time
 from enum import Enum
 from pathlib import Path
+from types import SimpleNamespace
 
+import av  # as 0.3.31 does, for its encoders
 import cv2
+import numpy as np
 
 import crowdgaze
 
@@ -37,7 +41,11 @@ MODES = {
         ((4056, 3040), 12, (0, 0, 4056, 3040)),
     ],
 }
+STARTUP_FRAMES = 8
+# The tuning files' "short" mode: the time at each total exposure.
+SHORT = ([0, 5e3, 1e4, 2e4, 4e4, 8e4, 12e4, 4e5], [0, 5e3, 5e3, 1e4, 1e4, 2e4, 2e4, 66666])
 opened = []
+encoders = SimpleNamespace(av=av)
 
 
 def switch(name):
@@ -64,7 +72,7 @@ class Picamera2:
         if "imx708" in model:
             self.camera_controls += ["AfMode", "LensPosition"]
         self.probed = False
-        self.frames = self.held = 0
+        self.frames = self.held = self.fixed_exposure = 0
         self._no_jobs = threading.Event()
         self._no_jobs.set()
 
@@ -88,12 +96,18 @@ class Picamera2:
     def start(self):
         self._clip = cv2.VideoCapture(CLIP)
 
+    def set_controls(self, controls):
+        self.fixed_exposure = controls["ExposureTime"]
+
     def capture_request(self, wait):
-        if switch("stall").exists() or self.held >= self.camera_config["buffer_count"]:
+        period = self.camera_config["controls"]["FrameDurationLimits"][0] / 1e6
+        # The start-up frames count against the caller's patience, but not against the tests' time.
+        too_soon = not self.frames and wait < (STARTUP_FRAMES + 1) * period
+        if too_soon or switch("stall").exists() or self.held >= self.camera_config["buffer_count"]:
             self._no_jobs.clear()
             time.sleep(wait)
             raise TimeoutError
-        time.sleep(self.camera_config["controls"]["FrameDurationLimits"][0] / 1e6)
+        time.sleep(min(period, 0.1))
         if not self._clip.grab():
             self.start()
             self._clip.grab()
@@ -114,12 +128,18 @@ class Picamera2:
 class Request:
     def __init__(self, camera, image):
         self._camera, self._image = camera, image
+        self._needed = float(switch("light").read_text()) if switch("light").exists() else 2000
+        camera.exposure = self._exposure = camera.fixed_exposure or round(np.interp(self._needed, *SHORT))
 
     def make_array(self, stream):
         return cv2.resize(self._image, self._camera.camera_config[stream]["size"])
 
     def get_metadata(self):
-        return {"AeState": 2 if self._camera.frames >= 3 else 1}
+        return {
+            "AeState": 2 if self._camera.frames >= 3 else 1,
+            "ExposureTime": self._exposure,
+            "AnalogueGain": max(self._needed / self._exposure, 1.12),
+        }
 
     def release(self):
         self._camera.held -= 1
