@@ -61,7 +61,7 @@ class Changes:
 
     def store(self, connection: sqlite3.Connection, revision: int) -> None:
         for run in self.runs.values():
-            described = astuple(replace(run.run, revision=revision))[:-1]
+            described = astuple(replace(run.run, revision=revision))[:9]
             row = (run.number, *described, run.fingerprint, run.boot, run.uptime_ms)
             connection.execute(f"INSERT OR REPLACE INTO run VALUES (?{', ?' * 12})", row)
         for number, span in self.spans.values():
