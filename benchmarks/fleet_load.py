@@ -18,10 +18,10 @@ from pathlib import Path
 import aiohttp
 import trustme
 
-from crowdgaze.config import parse_config
+from crowdgaze.config import SYSTEM_LOG, parse_config
 from crowdgaze.config.upload import UploadSettings
 from crowdgaze.log.reader import LogReader
-from crowdgaze.protocol import signed
+from crowdgaze.protocol import LOG_HEADER, LogName, signed
 from crowdgaze.service.status import read_status
 from crowdgaze.upload.outbox import HEARTBEAT_SECONDS, Heartbeat, waiting_lines
 from crowdgaze.upload.state import Cursor
@@ -48,7 +48,7 @@ class Load:
         texts = (signed(json.dumps(line, separators=(",", ":")).encode(), "NAME") for line in lines)
         self._template = b"".join(texts).replace(b'"SEQ"', b"%d").replace(run.id.encode(), b"NAME")
         heartbeat = Heartbeat(parse_config(b"targets: [{name: window}]").overridden(log=log), read_status)
-        self._heartbeat = signed(heartbeat.line({"rejected": 0, "forced_out": 0}, 0), "NAME")
+        self._heartbeat = signed(heartbeat.line({"rejected": 0, "forced_out": 0, "unreadable": 0}, 0), "NAME")
         self.poses = poses
         self.statuses: Counter[int] = Counter()
         self.latencies: list[float] = []
@@ -61,6 +61,7 @@ class Load:
     async def run(self, url: str, tls: ssl.SSLContext, tokens: dict[str, str], seconds: int) -> None:
         async def device(name: str, first_at: float) -> None:
             headers = {"Authorization": f"Bearer {tokens[name]}", "Content-Encoding": "gzip"}
+            headers[LOG_HEADER] = LogName.of(SYSTEM_LOG, name).as_header()
             for number in range(int(seconds / INTERVAL)):
                 due = first_at + number * INTERVAL
                 await asyncio.sleep(due - time.monotonic())

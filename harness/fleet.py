@@ -67,18 +67,15 @@ class Device:
         self.config.write_text(f"log: {{path: poses.db}}\nupload: {section}\n{extra}")
 
 
-class Receiver(ThreadingHTTPServer):
-    """`answer(lines)` gives a status, or a status, headers and a body. Lines that got a 2xx are kept."""
-
+class LoopbackServer(ThreadingHTTPServer):
     daemon_threads = True
 
-    def __init__(self, tls=None):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, handler, tls=None):
+        super().__init__(("127.0.0.1", 0), handler)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
-        self.url = f"http{'s' * bool(tls)}://127.0.0.1:{self.server_port}/poses"
-        self.answer = lambda lines: 204
-        self.requests, self.lines = [], []
+        self.address = f"127.0.0.1:{self.server_port}"
+        self.url = f"http{'s' * bool(tls)}://{self.address}/poses"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def __exit__(self, *exception):
@@ -88,6 +85,30 @@ class Receiver(ThreadingHTTPServer):
     def handle_error(self, *_):
         """Clients that hang up are part of the tests."""
 
+
+class QuietHandler(BaseHTTPRequestHandler):
+    def body(self):
+        return self.rfile.read(int(self.headers["Content-Length"]))
+
+    def answer(self, status, headers=(), text=""):
+        self.send_response(status)
+        for header in dict(headers).items():
+            self.send_header(*header)
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    def log_message(self, *_):
+        pass
+
+
+class Receiver(LoopbackServer):
+    """`answer(lines)` gives a status, or a status, headers and a body. Lines that got a 2xx are kept."""
+
+    def __init__(self, tls=None):
+        self.answer = lambda lines: 204
+        self.requests, self.lines = [], []
+        super().__init__(_Handler, tls)
+
     def of_kind(self, kind):
         return [line for line in self.lines if line["kind"] == kind]
 
@@ -95,23 +116,17 @@ class Receiver(ThreadingHTTPServer):
         return [line["seq"] for line in self.of_kind("pose")]
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(QuietHandler):
     def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        lines = [json.loads(line) for line in gzip.decompress(body).splitlines()]
+        body = self.body()
+        text = gzip.decompress(body) if self.headers["Content-Encoding"] else body
+        lines = [json.loads(line) for line in text.splitlines()]
         self.server.requests.append({"headers": self.headers, "lines": len(lines), "bytes": len(body)})
         answer = self.server.answer(lines)
-        status, headers, text = (answer, {}, "") if isinstance(answer, int) else answer
+        status, *rest = (answer,) if isinstance(answer, int) else answer
         if status < 300:
             self.server.lines += lines
-        self.send_response(status)
-        for header in headers.items():
-            self.send_header(*header)
-        self.end_headers()
-        self.wfile.write(text.encode())
-
-    def log_message(self, *_):
-        pass
+        self.answer(status, *rest)
 
 
 class Collector(Process):
@@ -128,6 +143,7 @@ class Collector(Process):
         self.url = f"http://127.0.0.1:{port}/poses"
         self.reader = self.add(READER, "reader")["reader"]
         command = [sys.executable, "-m", "crowdgaze_collector", "--listen", f"127.0.0.1:{port}"]
+        command += ["--accept-power-cut-risk"] * bool(shards)  # Debian 12's ClickHouse cannot sync
         super().__init__([*command, *self.store_options, *options], folder / "output", port, folder)
 
     def add(self, role, *names):

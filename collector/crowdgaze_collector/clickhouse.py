@@ -2,27 +2,36 @@
 
 import http.client
 import re
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any
 from urllib.parse import unquote, urlencode, urlsplit
 
 import msgspec
+import numpy as np
 
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze_collector.tables import (
+    ADDED_COLUMNS,
     FORMAT_VERSION,
     PAGE_ROWS,
     POSE_NUMBERS,
     TABLES,
-    PoseRow,
     Row,
     Rows,
+    Seqs,
+    SpanRow,
     StoreError,
+    TouchRow,
     check_version,
+    first_touches,
+    flattened,
+    marks,
 )
 
 TIMEOUT_SECONDS = 25
+DELETE_SECONDS = 3600
 SETTINGS = {
     "wait_end_of_query": 1,  # or a failure could come after the status 200
     "output_format_json_quote_64bit_integers": 0,
@@ -34,7 +43,7 @@ _NARROW_TYPES = {
     ),
     **dict.fromkeys(("utc_offset", "frame_angle", "angle"), "Int16"),
     **dict.fromkeys(("x", "y", "size"), "Int32"),
-    **dict.fromkeys(("progress", "received_ms"), "UInt64"),
+    **dict.fromkeys(("progress", "received_ms", "stamp"), "UInt64"),
     "retimed": "UInt32",
 }
 
@@ -46,7 +55,6 @@ class _Reply(msgspec.Struct):
 class ClickHouseShard:
     # Each insert makes a part on disk, and a server can merge only so many a second.
     pause_between_writes = 0.25
-    warning: str | None = None
 
     def __init__(self, url: str, password: str, *, create: bool) -> None:
         try:
@@ -68,38 +76,57 @@ class ClickHouseShard:
         self._host = self._url.netloc.rpartition("@")[2]
         self._password = password
         self.name = f"{self._host}/{self._database}"
+        self.settings = dict(SETTINGS)
         self._prepare(create)
+
+    def make_durable(self) -> bool:
+        """Apart from creating the tables, so that they gain it when their server is upgraded."""
+        known = {name for (name,) in self._query("SELECT name FROM system.merge_tree_settings")}
+        if not known.issuperset(_DURABLE):
+            return False
+        engines, settings = self._engines(), [f"{name} = 1" for name in _DURABLE]
+        for table in TABLES:
+            if not all(re.search(rf"{setting}\b", engines[table.table]) for setting in settings):
+                self.execute(f"ALTER TABLE {self._named(table)} MODIFY SETTING {', '.join(settings)}")
+        return True
 
     def write(self, rows: Rows) -> None:
         for table in TABLES:
             if rows.get(table):
-                statement = f"INSERT INTO `{self._database}`.{table.table} FORMAT JSONEachRow"
+                statement = f"INSERT INTO {self._named(table)} FORMAT JSONEachRow"
                 self.execute(statement, msgspec.json.Encoder().encode_lines(rows[table]))
 
     def select(
         self, table: type[Row], columns: str, where: str = "1", parameters: Sequence[str | int] = ()
     ) -> Sequence[Sequence[Any]]:
         # Rows with the same key are merged at the server's leisure. FINAL does it while reading.
-        return self._query(
-            f"SELECT {columns} FROM `{self._database}`.{table.table} FINAL WHERE {where}", parameters
-        )
+        return self._query(f"SELECT {columns} FROM {self._named(table)} FINAL WHERE {where}", parameters)
 
-    def pose_pages(self, device: str, run: str, first: int, last: int) -> Iterator[Sequence[Sequence[int]]]:
-        """Plans the pages first, since ORDER BY with LIMIT would read all the rest for each one."""
-        where = "device = ? AND run = ? AND seq BETWEEN ? AND ?"
-        blocks = self._query(
-            f"SELECT max(seq) AS last, count() FROM `{self._database}`.pose WHERE {where} "
-            f"GROUP BY intDiv(seq, {PAGE_ROWS // 4}) ORDER BY last",
-            (device, run, first, last),
+    def poses(self, device: str, wanted: Sequence[Seqs]) -> np.ndarray:
+        runs = [seqs.run for seqs in wanted]
+        columns = ", ".join(f"toInt64({name})" for name in POSE_NUMBERS)
+        ranges = " OR ".join(["(run = ? AND seq BETWEEN ? AND ?)"] * len(wanted))
+        body = self.execute(
+            _filled(
+                f"SELECT toInt64(indexOf(array{marks(runs)}, run) - 1) AS place, {columns} "
+                f"FROM `{self._database}`.pose FINAL WHERE device = ? AND ({ranges}) "
+                f"ORDER BY place, seq LIMIT {PAGE_ROWS} FORMAT RowBinary",
+                (*runs, device, *flattened(wanted)),
+            )
         )
-        planned = 0
-        for end, count in blocks:
-            planned += count
-            if planned >= PAGE_ROWS or end == blocks[-1][0]:
-                yield self.select(
-                    PoseRow, ", ".join(POSE_NUMBERS), f"{where} ORDER BY seq", (device, run, first, end)
-                )
-                first, planned = end + 1, 0
+        return np.frombuffer(body, "<i8").reshape(-1, 1 + len(POSE_NUMBERS)).T
+
+    def delete(self, table: type[Row], where: str, parameters: Sequence[str | int] = ()) -> None:
+        # A mutation rewrites whole parts, so none is begun for nothing.
+        if not self._query(f"SELECT 1 FROM {self._named(table)} WHERE {where} LIMIT 1", parameters):
+            return
+        self.execute(_filled(f"ALTER TABLE {self._named(table)} DELETE WHERE {where}", parameters))
+        unfinished = "SELECT * FROM system.mutations WHERE database = ? AND `table` = ? AND NOT is_done"
+        for _ in range(DELETE_SECONDS * 10):
+            if not self._query(unfinished, (self._database, table.table)):
+                return
+            time.sleep(0.1)
+        raise StoreError(f"ClickHouse at {self.name} is still deleting: see its table system.mutations")
 
     def close(self) -> None:
         """No connection outlives its request."""
@@ -113,7 +140,7 @@ class ClickHouseShard:
         try:
             with closing(connect(self._host, timeout=TIMEOUT_SECONDS)) as connection:
                 connection.request(
-                    "POST", f"/?{urlencode(SETTINGS)}", f"{statement}\n".encode() + data, headers
+                    "POST", f"/?{urlencode(self.settings)}", f"{statement}\n".encode() + data, headers
                 )
                 response = connection.getresponse()
                 body = response.read()
@@ -125,16 +152,24 @@ class ClickHouseShard:
         return body
 
     def _query(self, template: str, parameters: Sequence[str | int] = ()) -> list[list[Any]]:
-        statement = template.replace("?", "{}").format(*map(_literal, parameters))
+        statement = _filled(template, parameters)
         try:
             return msgspec.json.decode(self.execute(f"{statement} FORMAT JSONCompact"), type=_Reply).data
         except msgspec.DecodeError:
             raise StoreError(f"{self.name} does not answer as ClickHouse does") from None
 
-    def _prepare(self, create: bool) -> None:
+    def _named(self, table: type[Row]) -> str:
+        return f"`{self._database}`.`{table.table}`"
+
+    def _engines(self) -> dict[str, str]:
         sql = "SELECT name, engine_full FROM system.tables WHERE database = ?"
-        engines = {row[0]: row[1] for row in self._query(sql, (self._database,))}
-        version = 0
+        return {row[0]: row[1] for row in self._query(sql, (self._database,))}
+
+    def _prepare(self, create: bool) -> None:
+        # Old servers refuse a setting that they lack. New ones may answer an insert from a buffer.
+        if self._query("SELECT name FROM system.settings WHERE name = 'async_insert'"):
+            self.settings["async_insert"] = 0
+        engines, version = self._engines(), 0
         if "format" in engines:
             version = self._query(f"SELECT max(version) FROM `{self._database}`.`format`")[0][0]
         elif any(table.table in engines for table in TABLES):
@@ -142,24 +177,21 @@ class ClickHouseShard:
         check_version(self.name, version)
         if not version and not create:
             raise CrowdgazeError(f"there is no store at {self.name}")
-        if not version:
-            for statement in _schema(f"`{self._database}`"):
-                self.execute(statement)
-        if create:
-            self._make_durable([t for t in TABLES if "fsync_after_insert" not in engines.get(t.table, "")])
+        if version < FORMAT_VERSION:
+            self._upgrade()
 
-    def _make_durable(self, tables: Sequence[type[Row]]) -> None:
-        """Apart from creating them, so that tables gain it when their server is upgraded."""
-        known = {name for (name,) in self._query("SELECT name FROM system.merge_tree_settings")}
-        if not known.issuperset(_DURABLE):
-            self.warning = (
-                f"ClickHouse at {self.name} is too old to sync inserts to disk: "
-                "a power cut there can lose poses that were acknowledged"
-            )
-            return
-        settings = ", ".join(f"{name} = 1" for name in _DURABLE)
-        for table in tables:
-            self.execute(f"ALTER TABLE `{self._database}`.{table.table} MODIFY SETTING {settings}")
+    def _upgrade(self) -> None:
+        """Each step can be repeated, and the version comes last, so one that was cut short is done again."""
+        for statement in _schema(f"`{self._database}`"):
+            self.execute(statement)
+        present = "SELECT 1 FROM system.columns WHERE database = ? AND `table` = ? AND name = ?"
+        for table, column in ADDED_COLUMNS:
+            if not self._query(present, (self._database, table.table, column)):
+                self.execute(f"ALTER TABLE {self._named(table)} ADD COLUMN `{column}` String")
+        for (device,) in self.select(SpanRow, "DISTINCT device"):
+            spans = self.select(SpanRow, "device, start_ms, length_ms", "device = ?", (device,))
+            self.write({TouchRow: first_touches(spans)})
+        self.execute(f"INSERT INTO `{self._database}`.`format` SELECT {FORMAT_VERSION}")
 
 
 def _schema(database: str) -> Iterator[str]:
@@ -176,9 +208,8 @@ def _schema(database: str) -> Iterator[str]:
             for field in msgspec.structs.fields(table)
         )
         yield create(table.table, columns, f"ReplacingMergeTree({table.version})", ", ".join(table.key))
-    # Last, so that a set-up that was cut short is done again.
-    yield f"INSERT INTO {database}.`format` SELECT {FORMAT_VERSION}"
 
 
-def _literal(value: str | int) -> str:
-    return f"unhex('{value.encode().hex()}')" if isinstance(value, str) else f"{value:d}"
+def _filled(template: str, parameters: Sequence[str | int]) -> str:
+    literals = (f"unhex('{v.encode().hex()}')" if isinstance(v, str) else f"{v:d}" for v in parameters)
+    return template.replace("?", "{}").format(*literals)

@@ -4,12 +4,16 @@ import argparse
 import asyncio
 import json
 import logging
+import math
 import os
+import shlex
 import sys
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from crowdgaze.config.upload import is_web_address
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.reports.output import (
     add_report_arguments,
@@ -18,10 +22,16 @@ from crowdgaze.reports.output import (
     period_choice,
     write_reports,
 )
-from crowdgaze.system.console import OneLineParser
-from crowdgaze_collector import fleet, server
+from crowdgaze.system.console import OneLineParser, note
+from crowdgaze.times import format_time, parse_range
+from crowdgaze_collector import server
+from crowdgaze_collector.devices import list_devices
+from crowdgaze_collector.enrolment import certificates_in, make_invite
+from crowdgaze_collector.erasing import erase
 from crowdgaze_collector.intake import TOKEN_CACHE_SECONDS
+from crowdgaze_collector.sites import SiteRecord, open_sites
 from crowdgaze_collector.store import DEVICE, READER, Store
+from crowdgaze_collector.tables import FOREVER, InviteRow
 
 PROGRAM = "crowdgaze-collector"
 SYSTEM_STORE = Path("/var/lib/crowdgaze-collector/collector.db")
@@ -64,6 +74,29 @@ def _parser() -> argparse.ArgumentParser:
     )
     serve.add_argument("--key", type=Path, metavar="PEM", help="the certificate's private key")
     serve.add_argument("--behind-proxy", action="store_true", help="allow plain HTTP beyond loopback")
+    serve.add_argument("--url", type=_web_address, help="the collector's address, as invites should give it")
+    serve.add_argument(
+        "--webhook",
+        type=_web_address,
+        default=os.environ.get("CROWDGAZE_WEBHOOK") or None,
+        metavar="URL",
+        help="tell it when a site goes silent, blind or faulty, or recovers (default: $CROWDGAZE_WEBHOOK)",
+    )
+    serve.add_argument("--max-age-days", type=_positive, metavar="N", help="erase what is older")
+    serve.add_argument(
+        "--accept-power-cut-risk",
+        action="store_true",
+        help="use a ClickHouse that cannot sync inserts, so that a power cut can lose acknowledged poses",
+    )
+
+    invite = command("invite", _invite, "print the command that enrols a device")
+    invite.add_argument("site", nargs="?", default="", metavar="SITE", help="the name in reports")
+    invite.add_argument("--device", default="", metavar="ID", help="the device whose place it takes")
+    invite.add_argument("--hours", type=_positive, default=24, help="until it expires (default: %(default)s)")
+    invite.add_argument("--url", type=_web_address, help="default: where the collector last listened")
+    invite.add_argument(
+        "--certificate", type=Path, metavar="PEM", help="default: the one that it last served"
+    )
 
     for role, name in ((DEVICE, "ID"), (READER, "NAME")):
         add = command(
@@ -78,18 +111,38 @@ def _parser() -> argparse.ArgumentParser:
     devices = command("devices", _devices, "list the devices, with last contact, health and backlog")
     devices.add_argument("--json", action="store_true")
 
+    setups = command("setups", _setups, "list a device's set-ups, with the time from which each held")
+    setups.add_argument("device", metavar="ID")
+
     poses = command("poses", _poses, "print a device's poses as CSV")
-    poses.add_argument("device", metavar="ID")
-    poses.add_argument("--since", metavar="T", help="from this time on")
-    poses.add_argument("--until", metavar="T", help="before this time")
+    erasing = command("erase", _erase, "delete a device's data, or a period of it, for good")
+    for subparser in (poses, erasing):
+        subparser.add_argument("device", metavar="ID")
+        subparser.add_argument("--since", metavar="T", help="from this time on")
+        subparser.add_argument("--until", metavar="T", help="before this time")
+    erasing.add_argument("--yes", action="store_true", help="without it, nothing is deleted")
 
     report = command("report", _report, "the attention report of one device, or of several side by side")
     report.add_argument("devices", nargs="+", metavar="ID")
     report.add_argument(
         "--by", type=str.lower, choices=("total", "day", "hour"), help="the rows of a table or CSV"
     )
+    report.add_argument("--setup", metavar="N", help="judge all time by this one of `setups`, or by `latest`")
     add_report_arguments(report)
     return parser
+
+
+def _positive(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) <= 100_000:
+            return float(text)
+    raise argparse.ArgumentTypeError("must be a number above 0, and up to 100000")
+
+
+def _web_address(text: str) -> str:
+    if not is_web_address(text):
+        raise argparse.ArgumentTypeError("must be an address that starts with http or https")
+    return text
 
 
 def _open_store(args: argparse.Namespace, *, create: bool = False) -> Store:
@@ -108,8 +161,24 @@ def _serve(args: argparse.Namespace) -> None:
         raise CrowdgazeError("--key needs --certificate")
     tls = server.tls_context(args.certificate, args.key) if args.certificate else None
     host, port = server.listening_address(args.listen, is_protected=bool(tls or args.behind_proxy))
+    chain = certificates_in(args.certificate) if tls else ""
+    options = server.Options(
+        host, port, tls, chain, args.behind_proxy, args.url, args.max_age_days, args.webhook
+    )
     with _open_store(args, create=True) as store:
-        asyncio.run(server.serve(store, host, port, tls))
+        server.require_durability(store, accept_risk=args.accept_power_cut_risk)
+        asyncio.run(server.serve(store, options))
+
+
+def _invite(args: argparse.Namespace) -> None:
+    chain = certificates_in(args.certificate) if args.certificate else ""
+    with _open_store(args, create=bool(args.url)) as store:
+        invite = make_invite(store, args.site.strip(), args.device, args.hours, args.url, chain)
+    note(
+        f"Run this on the Pi. It works once, within {args.hours:g} h. With nothing installed there yet, "
+        "give its last word to: sudo systemd/install.sh --enrol"
+    )
+    print(f"sudo crowdgaze enrol {shlex.quote(str(invite))}")
 
 
 def _add(args: argparse.Namespace) -> None:
@@ -126,7 +195,7 @@ def _revoke(args: argparse.Namespace) -> None:
 
 def _devices(args: argparse.Namespace) -> None:
     with _open_store(args) as store:
-        devices = fleet.list_devices(store)
+        devices = list_devices(store)
     if args.json:
         print(json.dumps({"devices": devices}, indent=1))
         return
@@ -143,9 +212,36 @@ def _cell(value: object) -> str:
     return "".join(character if character.isprintable() else " " for character in text[:200])
 
 
+def _setups(args: argparse.Namespace) -> None:
+    with _open_store(args) as store:
+        record = SiteRecord(store.shard_of(args.device), args.device)
+        for number, (since, setup) in enumerate(record.setups, 1):
+            start = "the start" if math.isinf(since) else format_time(round(since * 1000), record.zone)
+            print(f"{number}  from {start}  {json.dumps(setup.as_config())}")
+
+
 def _poses(args: argparse.Namespace) -> None:
     with _open_store(args) as store:
-        sys.stdout.writelines(fleet.poses_as_csv(store, args.device, args.since, args.until))
+        record = SiteRecord(store.shard_of(args.device), args.device)
+        sys.stdout.writelines(record.history.csv_chunks(*parse_range(args.since, args.until, record.zone)))
+
+
+def _erase(args: argparse.Namespace) -> None:
+    with _open_store(args) as store:
+        record = SiteRecord(store.shard_of(args.device), args.device)
+        since, until = parse_range(args.since, args.until, record.zone)
+        ends = {"from": since, "until": until}
+        period = "".join(
+            f" {word} {format_time(ms, record.zone)}" for word, ms in ends.items() if ms is not None
+        )
+        what = f"the data of {record.name}{period}" if period else f"all the data of {record.name}"
+        if not args.yes:
+            raise CrowdgazeError(f"this would erase {what}, for good: add --yes")
+        bounds = (-FOREVER if since is None else since, FOREVER if until is None else until)
+        count = erase(record.shard, args.device, *bounds)
+        for shard in store.shards if not period else ():
+            shard.delete(InviteRow, "device = ?", (args.device,))
+    note(f"Erased {what}: {count:,} poses. What it sees from now on is taken, unless you revoke-device it.")
 
 
 def _report(args: argparse.Namespace) -> None:
@@ -154,6 +250,6 @@ def _report(args: argparse.Namespace) -> None:
             store.shards[0].name
         ):
             raise CrowdgazeError(f"-o {args.output} would overwrite the store")
-        reports = fleet.build_reports(store, args.devices, period_choice(args))
+        reports = [site.report(period_choice(args)) for site in open_sites(store, args.devices, args.setup)]
     with open_output(args.output) as out:
         write_reports(reports, args.format or format_of(args.output) or "table", out, args.by)

@@ -2,101 +2,190 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import timedelta, timezone
-from itertools import groupby
-from operator import itemgetter
+from functools import cached_property
 
 import numpy as np
 
 from crowdgaze.poses import Poses, Run, RunState, Span
 from crowdgaze.reports.poses import csv_header, write_csv
-from crowdgaze_collector.store import read
-from crowdgaze_collector.tables import POSE_NUMBERS, RUN_STATES, RunRow, Shard, SpanRow
+from crowdgaze_collector.erasing import Erasures
+from crowdgaze_collector.tables import (
+    FOREVER,
+    PAGE_ROWS,
+    POSE_NUMBERS,
+    REPLACED,
+    RUN_STATES,
+    RunRow,
+    Seqs,
+    Shard,
+    SpanRow,
+    read,
+)
 
-_FOREVER = 2**62
+_RANGES_A_PAGE = 200
 
 
 class DeviceHistory:
-    """For one report or export: it remembers spans, so that each pass over them sees the same."""
+    """For one report or export: it reads the device's runs and erasures once."""
 
     def __init__(self, shard: Shard, device: str) -> None:
         self._shard = shard
         self._device = device
-        starts = shard.select(SpanRow, "run, min(start_ms)", "device = ? GROUP BY run", (device,))
-        began = {row[0]: row[1] for row in starts}
-        runs = read(shard, RunRow, "device = ?", device)
-        self._rows = sorted(runs, key=lambda row: (began.get(row.run, _FOREVER), row.run))
-        self._runs = {row.run: _as_run(row) for row in self._rows if RUN_STATES[row.state] != "unknown"}
-        self._spans: dict[tuple[int, int], dict[str, list[Span]]] = {}
+
+    @cached_property
+    def erased(self) -> list[tuple[int, int]]:
+        return Erasures(self._shard).periods(self._device)
+
+    @cached_property
+    def _rows(self) -> dict[str, RunRow]:
+        return {row.run: row for row in read(self._shard, RunRow, "device = ?", self._device)}
+
+    @cached_property
+    def _runs(self) -> dict[str, Run]:
+        """Those that have been described, and still count."""
+        return {name: _as_run(row) for name, row in self._rows.items() if row.state not in (0, REPLACED)}
 
     def runs(self) -> list[Run]:
         return list(self._runs.values())
 
     def spans(self, since_ms: int | None, until_ms: int | None, *, run: str | None = None) -> list[Span]:
-        period = _bounds(since_ms, until_ms)
-        if period not in self._spans:
-            where = "device = ? AND start_ms + length_ms >= ? AND start_ms < ? ORDER BY run, span"
-            by_run = defaultdict(list)
-            for row in read(self._shard, SpanRow, where, self._device, *period):
-                by_run[row.run].append(_as_span(row))
-            self._spans[period] = by_run
-        if run is None:
-            return [span for spans in self._spans[period].values() for span in spans]
-        return self._spans[period][run]
-
-    def poses(self, since_ms: int | None, until_ms: int | None, *, run: str) -> Iterator[Poses]:
-        """Only those whose span has arrived too: until then, their time does not count as watched."""
-        spans = sorted(
-            (s for s in self.spans(since_ms, until_ms, run=run) if s.poses), key=lambda s: s.first_seq
-        )
-        if not spans:
-            return
         since, until = _bounds(since_ms, until_ms)
-        first, end, shift, retimed = np.array(
-            [(s.first_seq, s.first_seq + s.poses, s.elapsed_ms - s.start_ms, s.retimed) for s in spans]
-        ).T
-        for page in self._shard.pose_pages(self._device, run, int(first[0]), int(end[-1]) - 1):
-            table = np.array(page, np.int64)
-            seq, time_ms, _, _, version = table.T[:5]
-            span = np.searchsorted(first, seq, side="right") - 1
+        spans = map(_as_span, self._span_rows(since, until, run))
+        parts = (part for span in spans for part in _outside(span, self.erased))
+        return [part for part in parts if part.end_ms >= since and part.start_ms < until]
+
+    def poses(self, since_ms: int | None, until_ms: int | None, *, run: str | None = None) -> Iterator[Poses]:
+        """Only those whose span has arrived too: until then, their time does not count as watched."""
+        since, until = _bounds(since_ms, until_ms)
+        spans = self._in_steady_order([span for span in self._span_rows(since, until, run) if span.poses])
+        by_run = defaultdict(list)
+        for s in spans:
+            by_run[s.run].append((s.first_seq, s.first_seq + s.poses, s.elapsed_ms - s.start_ms, s.retimed))
+        ranges = (Seqs(span.run, span.first_seq, span.first_seq + span.poses - 1) for span in spans)
+        indexes = {name: np.array(sorted(rows)).T for name, rows in by_run.items()}
+        for name, columns in self._read(ranges):
+            first, end, shift, retimed = indexes[name]
+            seq, time_ms, _, _, version = columns[:5]
+            span = np.asarray(np.searchsorted(first, seq, side="right")) - 1
             keep = (seq < end[span]) & (version == retimed[span]) & (since <= time_ms) & (time_ms < until)
             if keep.any():
-                yield _as_poses(self._runs[run], table[keep], shift[span[keep]])
+                yield _as_poses(self._runs[name], columns[:, keep], shift[span[keep]])
 
     def csv_chunks(self, since_ms: int | None, until_ms: int | None) -> Iterator[str]:
         """What `crowdgaze log --format csv` prints, with the device as a last column."""
         since, until = _bounds(since_ms, until_ms)
         yield csv_header("device")
-        for row in self._rows:
-            if RUN_STATES[row.state] == "replaced":
-                continue
-            for first, last in self._seqs_that_may_lie_within(row.run, since, until):
-                for page in self._shard.pose_pages(self._device, row.run, first, last):
-                    out = io.StringIO()
-                    # Each time is shown with the UTC offset that the device sent it with.
-                    for minutes, rows in groupby(
-                        (pose for pose in page if since <= pose[1] < until), itemgetter(2)
-                    ):
-                        poses = _as_poses(_as_run(row), np.array(list(rows), np.int64), 0)
-                        write_csv(poses, timezone(timedelta(minutes=minutes)), out, self._device)
-                    yield out.getvalue()
+        out = io.StringIO()
+        for name, columns in self._read(self._seqs_that_may_lie_within(since, until)):
+            columns = columns[:, (since <= columns[1]) & (columns[1] < until)]
+            # Each time is shown with the UTC offset that the device sent it with.
+            for part in _split_where_changes(columns, 2):
+                zone = timezone(timedelta(minutes=int(part[2, 0])))
+                write_csv(_as_poses(_as_run(self._rows[name]), part, 0), zone, out, self._device)
+            if out.tell() > 2**16:
+                yield out.getvalue()
+                out = io.StringIO()
+        yield out.getvalue()
 
-    def _seqs_that_may_lie_within(self, run: str, since: int, until: int) -> Iterator[tuple[int, int]]:
+    def _span_rows(self, since: int, until: int, run: str | None) -> list[SpanRow]:
+        where = "device = ? AND start_ms + length_ms >= ? AND start_ms < ? ORDER BY start_ms + length_ms"
+        rows = read(self._shard, SpanRow, where, self._device, since, until)
+        counted = (row for row in rows if row.run in self._runs and run in (None, row.run))
+        return sorted(counted, key=lambda row: (row.start_ms, row.span))
+
+    def _in_steady_order(self, spans: list[SpanRow]) -> list[SpanRow]:
+        wholes: dict[str, list[SpanRow]] = defaultdict(list)
+        for span in spans:
+            wholes[self._runs[span.run].whole].append(span)
+        for whole in wholes.values():
+            if not self._runs[whole[0].run].recording:  # its clock may have jumped
+                whole.sort(key=lambda span: span.first_seq)
+        return [span for whole in wholes.values() for span in whole]
+
+    def _seqs_that_may_lie_within(self, since: int, until: int) -> Iterator[Seqs]:
         """Spans serve as the index by time: all seqs, less those of the spans outside the period."""
-        where = "device = ? AND run = ? AND (start_ms + length_ms < ? OR start_ms >= ?) ORDER BY first_seq"
-        first = 0
-        for start, count in self._shard.select(
-            SpanRow, "first_seq, poses", where, (self._device, run, since, until)
+        spans = defaultdict(list)
+        columns = "run, first_seq, poses, start_ms, length_ms"
+        for run, *span in self._shard.select(SpanRow, columns, "device = ?", (self._device,)):
+            spans[run].append(span)
+        for run in sorted(
+            self._rows, key=lambda run: (min((s[2] for s in spans[run]), default=FOREVER), run)
         ):
-            if start > first:
-                yield first, start - 1
-            first = max(first, start + count)
-        yield first, _FOREVER
+            if self._rows[run].state == REPLACED:
+                continue
+            done = 0
+            for first, count, start_ms, length_ms in sorted(spans[run]):
+                if first > done:
+                    yield Seqs(run, done, first - 1)
+                first, done = max(first, done), max(first + count, done)
+                if done > first and start_ms + length_ms >= since and start_ms < until:
+                    yield Seqs(run, first, done - 1)
+            yield Seqs(run, done, FOREVER)
+
+    def _read(self, ranges: Iterable[Seqs]) -> Iterator[tuple[str, np.ndarray]]:
+        """Pieces of one run each, as the columns POSE_NUMBERS. Many small runs share a query."""
+        for wanted in _pages(ranges):
+            while wanted:
+                columns = self._shard.poses(self._device, wanted)
+                for part in _split_where_changes(columns, 0):
+                    yield wanted[part[0, 0]].run, part[1:]
+                if columns.shape[1] < PAGE_ROWS:
+                    break
+                place, seq = columns[:2, -1].tolist()
+                run = wanted[place].run
+                rest = (
+                    s._replace(first=max(s.first, seq + 1)) if s.run == run else s for s in wanted[place:]
+                )
+                wanted = [seqs for seqs in rest if seqs.first <= seqs.last]
 
 
-def _as_poses(run: Run, table: np.ndarray, to_elapsed_ms: np.ndarray | int) -> Poses:
-    column = dict(zip(POSE_NUMBERS, table.T, strict=True))
+def _pages(ranges: Iterable[Seqs]) -> Iterator[list[Seqs]]:
+    """ClickHouse sorts all that it is asked for, so a page is planned to hold little more than it gives."""
+    page: list[Seqs] = []
+    runs: set[str] = set()
+    count = 0
+    for seqs in ranges:
+        size = seqs.last - seqs.first + 1
+        size = size if size < PAGE_ROWS else 0  # most likely a gap, with nothing in it
+        follows = bool(page) and page[-1].run == seqs.run and page[-1].last < seqs.first
+        if count + size >= PAGE_ROWS or len(page) == _RANGES_A_PAGE or (seqs.run in runs and not follows):
+            yield page
+            page, runs, count, follows = [], set(), 0, False
+        if follows and page[-1].last + 1 == seqs.first:
+            seqs = seqs._replace(first=page.pop().first)
+        page.append(seqs)
+        runs.add(seqs.run)
+        count += size
+    yield page
+
+
+def _split_where_changes(columns: np.ndarray, row: int) -> list[np.ndarray]:
+    return np.split(columns, np.flatnonzero(np.diff(columns[row])) + 1, axis=1) if columns.size else []
+
+
+def _outside(span: Span, periods: Sequence[tuple[int, int]]) -> Iterator[Span]:
+    def part(start: int, end: int) -> Span:
+        frames = round(span.frames * (end - start) / span.length_ms)
+        elapsed_ms = span.elapsed_ms + start - span.start_ms
+        return replace(span, start_ms=start, elapsed_ms=elapsed_ms, length_ms=end - start, frames=frames)
+
+    start = span.start_ms
+    for since, until in periods:
+        if since < span.end_ms and start < until:
+            if start < since:
+                yield part(start, since)
+            start = until
+    if start == span.start_ms:
+        yield span
+    elif start < span.end_ms:
+        yield part(start, span.end_ms)
+
+
+def _as_poses(run: Run, columns: np.ndarray, to_elapsed_ms: np.ndarray | int) -> Poses:
+    column = dict(zip(POSE_NUMBERS, np.ascontiguousarray(columns), strict=True))
     return Poses(
         run=run,
         elapsed_ms=column["time_ms"] + to_elapsed_ms,
@@ -108,14 +197,15 @@ def _as_poses(run: Run, table: np.ndarray, to_elapsed_ms: np.ndarray | int) -> P
 
 
 def _bounds(since_ms: int | None, until_ms: int | None) -> tuple[int, int]:
-    return -_FOREVER if since_ms is None else since_ms, _FOREVER if until_ms is None else until_ms
+    return -FOREVER if since_ms is None else since_ms, FOREVER if until_ms is None else until_ms
 
 
 def _as_run(row: RunRow) -> Run:
     described = (row.source, bool(row.live), row.width, row.height, row.model, bool(row.every_frame))
-    return Run(row.run, *described, RunState(RUN_STATES[row.state]) if row.state else RunState.OPEN)
+    state = RunState(RUN_STATES[row.state]) if row.state else RunState.OPEN
+    return Run(row.run, *described, state, view=row.view, recording=row.recording)
 
 
 def _as_span(row: SpanRow) -> Span:
     measures = (row.start_ms, row.elapsed_ms, row.length_ms, row.frames, row.first_seq, row.poses)
-    return Span(row.span, row.run, *measures, synced=bool(row.synced), retimed=row.retimed)
+    return Span(row.span, row.run, *measures, synced=bool(row.synced), retimed=row.retimed, blind=row.blind)

@@ -1,14 +1,17 @@
-"""The running collector's two frequent uses of a shard: checking tokens, and writing many uploads at once."""
+"""The running collector's frequent uses of a shard: checking who asks, and writing many uploads at once."""
 
 import asyncio
 import math
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from crowdgaze_collector.store import read, token_hash
-from crowdgaze_collector.tables import Row, Rows, Shard, TokenRow
+from crowdgaze.protocol import LogName
+from crowdgaze.times import now_ms
+from crowdgaze_collector import cameras
+from crowdgaze_collector.admission import admit
+from crowdgaze_collector.tables import CameraRow, Row, Rows, Shard, TokenRow, read
 
 TOKEN_CACHE_SECONDS = 1.0
 MOST_WAITING_ROWS = 60_000
@@ -25,22 +28,38 @@ class Intake:
         self._tokens_read_at = -math.inf
         self._token_refresh: asyncio.Future[None] | None = None
         self._rows: dict[type[Row], list[Row]] = defaultdict(list)
-        self._next_write: asyncio.Task[None] | None = None
+        self._next_write: asyncio.Task[Counter[str]] | None = None
         self._writing = asyncio.Lock()
         self._written_at = -math.inf
         self._waiting_rows = 0
+        self._logs: dict[str, LogName] = {}
+        self._claiming: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     @property
     def is_full(self) -> bool:
         return self._waiting_rows >= MOST_WAITING_ROWS
 
-    async def store(self, rows: Rows) -> None:
-        """Returns once the rows are stored. Uploads that come during one write share the next."""
+    async def claim(self, device: str, log: LogName) -> None:
+        """Refuses a second camera's log."""
+        async with self._claiming[device]:
+            if self._logs.get(device) != log:
+                row = CameraRow(device, now_ms(), log.place, log.first_run)
+                if await asyncio.wrap_future(self._threads.submit(cameras.check, self._shard, device, log)):
+                    await self.store({CameraRow: [row]})
+                self._logs[device] = log
+
+    def forget(self, device: str) -> None:
+        """It has enrolled anew, so its old token and its old log no longer count."""
+        self._logs.pop(device, None)
+        self._tokens_read_at = -math.inf
+
+    async def store(self, rows: Rows) -> Counter[str]:
+        """Returns as `admit` does. Uploads that come during one write share the next."""
         for table, table_rows in rows.items():
             self._rows[table] += table_rows
             self._waiting_rows += len(table_rows)
         self._next_write = self._next_write or asyncio.create_task(self._write())
-        await asyncio.shield(self._next_write)
+        return await asyncio.shield(self._next_write)
 
     async def refresh_tokens(self, as_of: float) -> None:
         """Makes `tokens` at least that new, by the monotonic clock. Callers share one query."""
@@ -52,7 +71,7 @@ class Intake:
     def close(self) -> None:
         self._threads.shutdown()
 
-    async def _write(self) -> None:
+    async def _write(self) -> Counter[str]:
         async with self._writing:
             await asyncio.sleep(
                 max(self._written_at + self._shard.pause_between_writes - time.monotonic(), 0)
@@ -60,7 +79,7 @@ class Intake:
             rows, self._rows, self._next_write = self._rows, defaultdict(list), None
             self._written_at = time.monotonic()
             try:
-                await asyncio.wrap_future(self._threads.submit(self._shard.write, rows))
+                return await asyncio.wrap_future(self._threads.submit(admit, self._shard, rows))
             finally:
                 self._waiting_rows -= sum(map(len, rows.values()))
 
@@ -73,12 +92,12 @@ class Intake:
         self._tokens_read_at = started
 
 
-async def find_token(intakes: Sequence[Intake], token: str) -> tuple[Intake, TokenRow] | None:
+async def find_token(intakes: Sequence[Intake], digest: str) -> tuple[Intake, TokenRow] | None:
     """A new token works at once, and a revoked one stops within TOKEN_CACHE_SECONDS.
 
     Raises StoreError, not "unknown", if the token may be on a shard that is down.
     """
-    digest, now = token_hash(token), time.monotonic()
+    now = time.monotonic()
     for intake in intakes:
         if digest in intake.tokens:
             await intake.refresh_tokens(now - TOKEN_CACHE_SECONDS)

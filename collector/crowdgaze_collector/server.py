@@ -6,6 +6,8 @@ import logging
 import resource
 import signal
 import ssl
+import threading
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -15,10 +17,25 @@ from aiohttp.http_exceptions import HttpProcessingError
 from crowdgaze.config.upload import is_loopback
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.system.supervision import Systemd
+from crowdgaze_collector.enrolment import note_address, own_name
 from crowdgaze_collector.store import Store
-from crowdgaze_collector.web import Collector
+from crowdgaze_collector.upkeep import start_upkeep
+from crowdgaze_collector.web.app import Collector
+from crowdgaze_collector.web.backend import Backend
 
 logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Options:
+    host: str
+    port: int
+    tls: ssl.SSLContext | None
+    certificates: str  # those of `tls`, as PEM
+    behind_proxy: bool
+    url: str | None  # as devices reach it
+    max_age_days: float | None
+    webhook: str | None
 
 
 def listening_address(text: str, *, is_protected: bool) -> tuple[str, int]:
@@ -52,7 +69,20 @@ def tls_context(certificate: Path, key: Path | None) -> ssl.SSLContext:
     return context
 
 
-async def serve(store: Store, host: str, port: int, tls: ssl.SSLContext | None) -> None:
+def require_durability(store: Store, *, accept_risk: bool) -> None:
+    for shard in store.shards:
+        if not shard.make_durable():
+            risk = (
+                f"ClickHouse at {shard.name} is too old to sync inserts to disk, so a power cut there can "
+                "lose poses that were acknowledged"
+            )
+            if not accept_risk:
+                raise CrowdgazeError(f"{risk}: upgrade it, or give --accept-power-cut-risk")
+            logger.warning("%s", risk)
+
+
+async def serve(store: Store, options: Options) -> None:
+    host, port, tls = options.host, options.port, options.tls
     # The usual 1,024 descriptors are too few for a fleet that returns all at once.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
@@ -62,31 +92,29 @@ async def serve(store: Store, host: str, port: int, tls: ssl.SSLContext | None) 
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    runner = web.AppRunner(
-        Collector(store).application(), access_log=None, keepalive_timeout=75, shutdown_timeout=3
-    )
+    collector = Collector(Backend(store, options.certificates, behind_proxy=options.behind_proxy))
+    runner = web.AppRunner(collector.application(), access_log=None, keepalive_timeout=75, shutdown_timeout=3)
+    stop_upkeep = threading.Event()
     await runner.setup()
     try:
         try:
             await web.TCPSite(runner, host, port, ssl_context=tls, backlog=2048).start()
         except OSError as error:
             raise CrowdgazeError(f"cannot listen on {host}:{port}: {error.strerror}") from None
-        for shard in store.shards:
-            if shard.warning:
-                logger.warning("%s", shard.warning)
-        place = f"[{host}]" if ":" in host else host
-        names = ", ".join(shard.name for shard in store.shards)
-        logger.info(
-            "taking uploads at %s://%s:%d/poses into %s",
-            "https" if tls else "http",
-            place,
-            runner.addresses[0][1],
-            names,
-        )
+        here = _url(host, runner.addresses[0][1], tls)
+        named = _url(own_name(options.certificates, host), runner.addresses[0][1], tls) if tls else here
+        note_address(store, options.url or ("" if options.behind_proxy else named), options.certificates)
+        start_upkeep(store, options.max_age_days, options.webhook, stop_upkeep)
+        logger.info("taking uploads at %s/poses into %s", here, ", ".join(s.name for s in store.shards))
         Systemd().notify("READY=1")
         await stop.wait()
     finally:
+        stop_upkeep.set()
         await runner.cleanup()
+
+
+def _url(host: str, port: int, tls: ssl.SSLContext | None) -> str:
+    return f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:

@@ -7,7 +7,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 import msgspec
 
@@ -15,11 +15,9 @@ from crowdgaze.config.upload import NAME_PATTERN, NAME_RULE
 from crowdgaze.errors import CrowdgazeError, brief
 from crowdgaze_collector.clickhouse import ClickHouseShard
 from crowdgaze_collector.sqlite import SqliteShard
-from crowdgaze_collector.tables import Row, Shard, TokenRow
+from crowdgaze_collector.tables import R, Row, Shard, TokenRow, read
 
 DEVICE, READER = "device", "reader"
-
-R = TypeVar("R", bound=Row)
 
 
 class UnknownName(CrowdgazeError):
@@ -27,12 +25,8 @@ class UnknownName(CrowdgazeError):
 
 
 def token_hash(token: str) -> str:
-    """A fast hash will do, since a token is 256 random bits."""
+    """A fast hash will do, since a secret is at least 128 random bits."""
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
-
-
-def read(shard: Shard, table: type[R], where: str = "1", *parameters: str | int) -> list[R]:
-    return [table(*row) for row in shard.select(table, ", ".join(table.__struct_fields__), where, parameters)]
 
 
 class Store:
@@ -62,13 +56,14 @@ class Store:
 
     def add_tokens(self, role: str, names: Sequence[str]) -> dict[str, str]:
         """The new tokens by name. Only their hashes are kept."""
-        holders = {token.name: (shard, token) for shard, token in self._tokens(role)}
+        known = sorted(self.find(TokenRow, "role = ?", role), key=lambda pair: not pair[1].revoked)
+        holders = {token.name: (shard, token) for shard, token in known}
         tokens = {}
         new_rows: dict[Shard, list[Row]] = defaultdict(list)
         for name in dict.fromkeys(names):
             if not re.match(NAME_PATTERN, name):
                 raise CrowdgazeError(f"{brief(name)} cannot be a {role}'s name: use {NAME_RULE}")
-            shard, old = holders.get(name, (self.shards[zlib.crc32(name.encode()) % len(self.shards)], None))
+            shard, old = holders.get(name, (self.shard_for(name), None))
             if old and not old.revoked:
                 raise CrowdgazeError(f"the {role} {name} has a token already: revoke-{role} it first")
             tokens[name] = f"cg{role[0]}_{secrets.token_urlsafe(32)}"
@@ -79,22 +74,29 @@ class Store:
 
     def revoke(self, role: str, name: str) -> None:
         for shard, token in self._named_tokens(role, name):
-            shard.write({TokenRow: [msgspec.structs.replace(token, revoked=1)]})
+            revoke(shard, token)
 
     def shard_of(self, device: str) -> Shard:
         return self._named_tokens(DEVICE, device)[0][0]
 
+    def shards_of(self, devices: Sequence[str]) -> dict[str, Shard]:
+        known = {token.name: shard for shard, token in self.find(TokenRow, "role = ?", DEVICE)}
+        return {device: known.get(device) or self.shard_of(device) for device in devices}
+
+    def shard_for(self, key: str) -> Shard:
+        """Where something new goes. Look for it with `find`, since shards may have been added."""
+        return self.shards[zlib.crc32(key.encode()) % len(self.shards)]
+
+    def find(self, table: type[R], where: str = "1", *parameters: str | int) -> list[tuple[Shard, R]]:
+        return [(shard, row) for shard in self.shards for row in read(shard, table, where, *parameters)]
+
     def _named_tokens(self, role: str, name: str) -> list[tuple[Shard, TokenRow]]:
-        found = self._tokens(role, "name = ?", name) if re.match(NAME_PATTERN, name) else []
-        if not found:
+        is_valid = re.match(NAME_PATTERN, name)
+        if not (found := is_valid and self.find(TokenRow, "role = ? AND name = ?", role, name)):
             raise UnknownName(f"there is no {role} named {brief(name)}")
         return found
 
-    def _tokens(self, role: str, where: str = "1", *parameters: str) -> list[tuple[Shard, TokenRow]]:
-        """The revoked ones first."""
-        found = [
-            (shard, token)
-            for shard in self.shards
-            for token in read(shard, TokenRow, f"role = ? AND {where}", role, *parameters)
-        ]
-        return sorted(found, key=lambda pair: not pair[1].revoked)
+
+def revoke(shard: Shard, row: Row, **changes: str) -> None:
+    """A token, an invite or a session."""
+    shard.write({type(row): [msgspec.structs.replace(row, revoked=1, **changes)]})

@@ -1,19 +1,24 @@
 """What a collector stores, whichever database holds it.
 
-Of two rows with the same key, the one with the higher version stands, whatever the order of their arrival.
-That is what makes a repeated batch, or one from a restored log, harmless.
+Of two rows with the same key, the one with the higher version stands, whatever the order of their arrival,
+and of equal versions the last. That makes a repeated batch, or one from a restored log, harmless.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Protocol
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
+import numpy as np
 from msgspec import Struct
 
 from crowdgaze.errors import CrowdgazeError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RUN_STATES = ("unknown", "open", "finished", "broken", "replaced")
+REPLACED = RUN_STATES.index("replaced")
 PAGE_ROWS = 20_000
+HOUR_MS = 3_600_000
+QUARTER_MS = 900_000
+FOREVER = 2**62
 
 
 class Row(Struct, gc=False):
@@ -34,6 +39,8 @@ class RunRow(Row):
     height: int = 0
     model: str = ""
     every_frame: int = 0
+    view: str = ""
+    recording: str = ""
 
 
 class PoseRow(Row):
@@ -72,6 +79,63 @@ class SpanRow(Row):
     synced: int
     retimed: int
     progress: int
+    blind: str = ""
+
+
+class TouchRow(Row):
+    """When anything last changed in a quarter of an hour of a device's record. With no row, it is empty."""
+
+    table, key, version = "touch", ("device", "quarter"), "stamp"
+
+    device: str
+    quarter: int  # since 1970 UTC
+    stamp: int
+
+
+class TallyRow(Row):
+    """A report's totals for an hour or a day on the site's clock."""
+
+    table, key, version = "tally", ("device", "since_ms", "until_ms"), "stamp"
+
+    device: str
+    since_ms: int
+    until_ms: int
+    stamp: int
+    read_until_ms: int  # later than until_ms if somebody stayed
+    inputs: int  # a checksum of all that they were computed from
+    figures: str  # this and the next are zlib in base 64
+    with_map: str
+
+
+class SetupRow(Row):
+    """A device that has had only one set-up has no such row: its heartbeat tells."""
+
+    table, key, version = "setup", ("device", "since_ms"), "received_ms"
+
+    device: str
+    since_ms: int
+    received_ms: int
+    scene: str
+
+
+class ErasureRow(Row):
+    table, key, version = "erasure", ("device", "since_ms"), "stamp"
+
+    device: str  # "": all of them
+    since_ms: int
+    until_ms: int
+    stamp: int
+
+
+class CameraRow(Row):
+    """The log that uploads as this device."""
+
+    table, key, version = "camera", ("device",), "received_ms"
+
+    device: str
+    received_ms: int
+    place: str
+    first_run: str
 
 
 class HeartbeatRow(Row):
@@ -98,11 +162,64 @@ class TokenRow(Row):
     revoked: int = 0
 
 
-# In the order of writing: a span vouches for its poses, so it comes after them.
-TABLES: tuple[type[Row], ...] = (RunRow, PoseRow, SpanRow, HeartbeatRow, ContactRow, TokenRow)
+class InviteRow(Row):
+    table, key, version = "invite", ("hash",), "revoked"
+
+    hash: str
+    site: str
+    device: str  # the one that it is for, or that used it
+    until_ms: int
+    revoked: int = 0
+
+
+class SessionRow(Row):
+    table, key, version = "session", ("hash",), "revoked"
+
+    hash: str
+    token: str  # the hash of the reader's
+    until_ms: int
+    revoked: int = 0
+
+
+class AlertRow(Row):
+    """What the webhook was last told."""
+
+    table, key, version = "alert", ("device",), "stamp"
+
+    device: str
+    stamp: int
+    event: str
+
+
+class AddressRow(Row):
+    """Where a collector last listened, for `invite`."""
+
+    table, key, version = "address", ("name",), "stamp"
+
+    name: str
+    stamp: int
+    url: str
+    fingerprint: str
+
+
+# In the order of writing: a span vouches for its poses, a touch for both, and a heartbeat for its set-up.
+TABLES: tuple[type[Row], ...] = (
+    *(CameraRow, RunRow, PoseRow, SpanRow, TouchRow, TallyRow, SetupRow, HeartbeatRow, ContactRow),
+    *(ErasureRow, InviteRow, TokenRow, SessionRow, AlertRow, AddressRow),
+)
+ADDED_COLUMNS = ((RunRow, "view"), (RunRow, "recording"), (SpanRow, "blind"))  # since format 1
 POSE_NUMBERS = PoseRow.__struct_fields__[2:]
 
 Rows = Mapping[type[Row], Sequence[Row]]
+R = TypeVar("R", bound=Row)
+
+
+class Seqs(NamedTuple):
+    """Some of a run's poses, with both ends included."""
+
+    run: str
+    first: int
+    last: int
 
 
 class StoreError(CrowdgazeError):
@@ -114,7 +231,9 @@ class Shard(Protocol):
 
     name: str
     pause_between_writes: float  # seconds
-    warning: str | None  # about its durability
+
+    def make_durable(self) -> bool:
+        """Whether what `write` has stored will now outlast a power cut."""
 
     def write(self, rows: Rows) -> None:
         """Returns once they are stored."""
@@ -124,10 +243,39 @@ class Shard(Protocol):
     ) -> Sequence[Sequence[Any]]:
         """Sees only the rows that stand. `where` has a `?` for each parameter."""
 
-    def pose_pages(self, device: str, run: str, first: int, last: int) -> Iterator[Sequence[Sequence[int]]]:
-        """The POSE_NUMBERS of the poses with first <= seq <= last, in order, in pages of about PAGE_ROWS."""
+    def poses(self, device: str, wanted: Sequence[Seqs]) -> np.ndarray:
+        """The first PAGE_ROWS, as columns: an index of `wanted` with the pose's run, then POSE_NUMBERS.
+
+        A run's entries in `wanted` are together, and in order.
+        """
+
+    def delete(self, table: type[Row], where: str, parameters: Sequence[str | int] = ()) -> None:
+        """Returns once they are gone."""
 
     def close(self) -> None: ...
+
+
+def read(shard: Shard, table: type[R], where: str = "1", *parameters: str | int) -> list[R]:
+    return [table(*row) for row in shard.select(table, ", ".join(table.__struct_fields__), where, parameters)]
+
+
+def marks(values: Sequence[object]) -> str:
+    """For `IN`."""
+    return f"({', '.join('?' * len(values))})"
+
+
+def flattened(wanted: Sequence[Seqs]) -> list[str | int]:
+    return [value for run, first, last in wanted for value in (run, first, last)]
+
+
+def quarters_of(start_ms: int, length_ms: int) -> range:
+    return range(start_ms // QUARTER_MS, (start_ms + length_ms) // QUARTER_MS + 1)
+
+
+def first_touches(spans: Iterable[Sequence[Any]]) -> list[TouchRow]:
+    """For a store of format 1, from each span's device, start and length."""
+    touched = {(device, quarter) for device, *times in spans for quarter in quarters_of(*times)}
+    return [TouchRow(device, quarter, 1) for device, quarter in touched]
 
 
 def check_version(name: str, version: int) -> None:

@@ -4,17 +4,16 @@ import codecs
 import zlib
 from collections import defaultdict
 from datetime import datetime, timedelta
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import msgspec
 
 from crowdgaze.angles import DIRECTIONS
-from crowdgaze.config.schema import read_settings
-from crowdgaze.config.site import Setup, Site
 from crowdgaze.errors import CrowdgazeError, brief
 from crowdgaze.protocol import HeartbeatLine, PoseLine, RunLine, SpanLine, decode
 from crowdgaze.times import EPOCH, MILLISECOND
+from crowdgaze_collector.setups import setup_of, zone_of
 from crowdgaze_collector.tables import (
+    HOUR_MS,
     RUN_STATES,
     ContactRow,
     HeartbeatRow,
@@ -28,6 +27,7 @@ MOST_BODY_BYTES = 2**20
 MOST_EXPANDED_BYTES = 4 * 2**20
 MOST_LINE_BYTES = 256 * 2**10
 MOST_LINES = 10_000
+MOST_HOURS = 10_000  # that the spans of one upload cover
 MOST_HEALTH_BYTES = 8 * 2**10
 MOST_HEALTH_DEPTH = 4
 
@@ -82,22 +82,14 @@ def read_rows(text: bytes, device: str, received_ms: int) -> dict[type[Row], lis
         if isinstance(row, HeartbeatRow):
             rows[HeartbeatRow] = [row]
         elif isinstance(row, RunRow):
-            runs[row.run] = max(runs.get(row.run, row), row, key=lambda run: run.state)
+            runs[row.run] = max(row, runs.get(row.run, row), key=lambda run: run.state)
         else:
             rows[type(row)].append(row)
             if row.run not in runs:  # so that its poses can be found, even if it is never described
                 runs[row.run] = RunRow(device, row.run)
+    if sum(row.length_ms for row in rows[SpanRow] if isinstance(row, SpanRow)) > MOST_HOURS * HOUR_MS:
+        raise Refusal(413, f"the spans cover over {MOST_HOURS} hours")
     return {**rows, RunRow: [*runs.values()], ContactRow: [ContactRow(device, received_ms)]}
-
-
-def site_of(heartbeat: HeartbeatLine, device: str) -> Site:
-    try:
-        zone = ZoneInfo(heartbeat.timezone)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise CrowdgazeError(f"the time zone {brief(heartbeat.timezone)} is not known") from None
-    # A newer device may send more.
-    scene = {key: value for key, value in heartbeat.scene.items() if key in Setup.__struct_fields__}
-    return read_settings(Setup, scene, key="scene").at(heartbeat.site or device, zone)
 
 
 def _as_row(
@@ -107,21 +99,25 @@ def _as_row(
         return _pose_row(line, device)
     if isinstance(line, RunLine):
         described = (line.source, int(line.live), line.width, line.height, line.model, int(line.every_frame))
-        return RunRow(device, line.run, RUN_STATES.index(line.state), *described)
+        return RunRow(device, line.run, RUN_STATES.index(line.state), *described, line.view, line.recording)
     if isinstance(line, SpanLine):
         # None of these terms ever falls, so the newer of two versions has the larger sum.
         progress = (line.retimed << 32) + line.length_ms + line.frames + line.poses
         measures = (line.elapsed_ms, line.length_ms, line.frames, line.first_seq, line.poses)
         clock = (int(line.clock == "synced"), line.retimed)
-        return SpanRow(device, line.run, line.span, _time(line.start)[0], *measures, *clock, progress)
+        return SpanRow(
+            device, line.run, line.span, _time(line.start)[0], *measures, *clock, progress, line.blind
+        )
     if (
         _is_deeper(line.health, MOST_HEALTH_DEPTH)
         or len(msgspec.json.encode(line.health)) > MOST_HEALTH_BYTES
     ):
         raise CrowdgazeError(f"health is over {MOST_HEALTH_BYTES} bytes or {MOST_HEALTH_DEPTH} levels deep")
-    if line.time is not None:
-        _time(line.time)
-    checked = msgspec.structs.replace(line, scene=site_of(line, device).as_config())
+    for time in (line.time, line.scene_since):
+        if time is not None:
+            _time(time)
+    zone_of(line)
+    checked = msgspec.structs.replace(line, scene=setup_of(line.scene).as_config())
     return HeartbeatRow(device, received_ms, msgspec.json.encode(checked).decode())
 
 

@@ -16,6 +16,7 @@ COMMANDS = {
     "run": "find heads in a camera's view or a video, and log which way they face",
     "log": "print the poses in a log",
     "report": "count who looked at what, and for how long",
+    "looks": "list each look at a target, or follow them live",
     "detect": "find the heads in still photos, and which way they face",
     "classify": "give the direction of each head in a set of crops",
     "evaluate": "score a direction model on labelled crops",
@@ -23,6 +24,7 @@ COMMANDS = {
     "status": "show the service's health",
     "doctor": "check a set-up, and give the fix for each problem",
     "upload": "send the poses that are waiting",
+    "enrol": "join a collector's fleet, with the command that its invite printed",
     "record": "save a clip from the camera, to adapt the model to a site",
     "install-model": "check a model and put it in service",
 }

@@ -23,7 +23,10 @@ def fleet(tmp_path, crowdgaze):
 
 @pytest.mark.slow
 def test_the_page_lists_devices_and_leads_to_their_comparison(fleet, page):
-    page.goto(f"http://me:{fleet.reader}@127.0.0.1:{fleet.port}/")
+    page.goto(f"http://127.0.0.1:{fleet.port}/")
+    page.fill("[name=token]", fleet.reader)
+    page.click("button")
+    page.wait_for_selector("tbody")
     rows = page.locator("tbody tr")
     assert rows.count() == 4 and "never seen" in rows.last.inner_text()
     assert "12,345" in rows.filter(has_text="pi-3").inner_text()

@@ -7,7 +7,7 @@ import pytest
 
 from crowdgaze.log.repeats import discard_partial_runs
 from crowdgaze.log.writer import LogWriter
-from crowdgaze_collector import fleet
+from crowdgaze_collector.sites import MOST_SITES
 from harness.fleet import START_MS, crowd, log_run
 
 WEEK_MS = 7 * 86_400_000
@@ -108,4 +108,4 @@ def test_sites_stand_side_by_side_week_on_week(collector, name, crowdgaze, admin
     assert f"S ({names[2]})" in (tmp_path / "sites.html").read_text()
     assert names[0] in admin("devices", *collector.store_options)[1]
     assert admin("poses", names[0], *collector.store_options)[1].splitlines()[1:] == collector.poses(names[0])
-    assert admin("report", *map(str, range(fleet.MOST_SITES + 1)), *collector.store_options)[0] == 1
+    assert admin("report", *map(str, range(MOST_SITES + 1)), *collector.store_options)[0] == 1

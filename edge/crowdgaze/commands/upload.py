@@ -9,9 +9,11 @@ from pathlib import Path
 from tqdm import tqdm
 
 from crowdgaze.commands import add_config_argument
-from crowdgaze.config import load_config
+from crowdgaze.config import Config, load_config
 from crowdgaze.errors import CrowdgazeError
+from crowdgaze.log.database import DamagedLogError
 from crowdgaze.log.reader import LogReader
+from crowdgaze.log.writer import LogWriter
 from crowdgaze.service.status import read_status
 from crowdgaze.system.identity import hardware_id
 from crowdgaze.upload.delivery import back_off
@@ -29,6 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--again", action="store_true", help="send all that the log holds, to a new server, say"
     )
+    parser.add_argument(
+        "--same-camera", action="store_true", help="tell the collector that this log follows its earlier one"
+    )
     parser.add_argument("--device-id", action="store_true", help="print this device's id and send nothing")
 
 
@@ -41,22 +46,36 @@ def run(args: argparse.Namespace) -> int:
         raise CrowdgazeError(
             f"uploads are off: set upload.url in {config.path or 'a config (--config FILE)'}"
         )
+    try:
+        _send(config, args)
+    except DamagedLogError as damage:
+        LogWriter(config.log.path).abandon(damage)  # which puts what can be read in a new log
+        _send(config, args)
+    return 0
+
+
+def _send(config: Config, args: argparse.Namespace) -> None:
     log_path = config.log.path
     _prepare(log_path, args.again)
 
-    uploader = Uploader(config, read_status)
+    uploader = Uploader(config, read_status, takes_over=args.same_camera)
     waiting = upload_status(log_path)["waiting"]
     with tqdm(total=waiting, unit=" poses", disable=None, leave=False) as progress:
         try:
             _drain_with_retries(uploader, progress)
         except CrowdgazeError as error:
+            if isinstance(error, DamagedLogError):
+                raise
             raise CrowdgazeError(f"{error}; what was not sent is kept") from None
     if uploader.objection:
         raise CrowdgazeError(uploader.objection)
     print(f"Sent {waiting:,} poses.", file=sys.stderr)
+    if uploader.erased:
+        print(
+            f"The collector left out {uploader.erased:,}, from a period that it has erased.", file=sys.stderr
+        )
     if forced_out := upload_status(log_path)["forced_out"]:
         print(f"The log's size cap has removed {forced_out:,} unsent poses.", file=sys.stderr)
-    return 0
 
 
 def _prepare(log_path: Path, again: bool) -> None:

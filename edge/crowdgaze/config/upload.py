@@ -23,6 +23,7 @@ class UploadSettings(Settings, frozen=True):
     )
     token_file: Path | None = None
     ca_file: Path | None = None
+    proxy: Annotated[str, parsed_by(lambda proxy: _with_scheme(text(proxy).strip()))] | None = None
     site: str | None = None
     device: str | None = None  # None: named after the hardware
     interval: Annotated[float, Meta(ge=0.05, le=3600)] = 10.0
@@ -33,6 +34,10 @@ class UploadSettings(Settings, frozen=True):
             url = _checked_url(self.url)
             if self.token_file and not protects_token(url):
                 raise SettingError("url", NEEDS_HTTPS)
+        if self.proxy:
+            proxy = _split(self.proxy, "http")
+            if not proxy or proxy.path.strip("/") or proxy.query or proxy.fragment:
+                raise SettingError("proxy", "must look like http://proxy.example.org:3128")
         if self.device and not re.match(NAME_PATTERN, self.device):
             raise SettingError("device", f"must be {NAME_RULE}")
         if self.site and (len(self.site) > LONGEST_SITE_NAME or not self.site.isprintable()):
@@ -50,15 +55,26 @@ def protects_token(url: SplitResult) -> bool:
     return url.scheme == "https" or is_loopback(url.hostname or "")
 
 
-def _checked_url(address: str) -> SplitResult:
-    """No message quotes the URL, which may hold a secret."""
+def _with_scheme(proxy: str) -> str | None:
+    return proxy if "://" in proxy else f"http://{proxy}" if proxy else None
+
+
+def is_web_address(address: str) -> bool:
+    return _split(address, "http", "https") is not None
+
+
+def _split(address: str, *schemes: str) -> SplitResult | None:
     try:
         url = urlsplit(address)
         host = (url.hostname or "").encode("idna")
-        is_valid = url.scheme in ("http", "https") and url.port != 0 and re.fullmatch(rb"[\w.:%-]+", host)
+        return url if url.scheme in schemes and url.port != 0 and re.fullmatch(rb"[\w.:%-]+", host) else None
     except ValueError:
-        is_valid = False
-    if not is_valid:
+        return None
+
+
+def _checked_url(address: str) -> SplitResult:
+    """No message quotes the URL, which may hold a secret."""
+    if not (url := _split(address, "http", "https")):
         raise SettingError("url", "must look like https://example.org/poses")
     if "@" in url.netloc:
         raise SettingError("url", "must not hold a user name or password: use upload.token_file")

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import tzinfo
-from itertools import chain, islice
+from itertools import chain
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfoNotFoundError
 
@@ -48,7 +48,7 @@ def waiting_lines(log: LogReader, cursor: Cursor, zone: tzinfo | None) -> Iterat
     newest = log.last_span()
     batches = log.poses(after_seq=cursor.seq, batch=_POSES_AT_A_TIME)
     poses = chain.from_iterable(batch.as_dicts(zone) for batch in batches)
-    run = None
+    pose, run = next(poses, None), None
     for span in log.spans(from_id=cursor.span):
         is_known = (span.id, span.revision) == (cursor.span, cursor.span_revision)
         last_seq = span.first_seq + span.poses - 1
@@ -60,10 +60,15 @@ def waiting_lines(log: LogReader, cursor: Cursor, zone: tzinfo | None) -> Iterat
             yield Outgoing(_run_line(run), cursor)
         cursor = cursor._replace(span=span.id, span_revision=0)
         retimed = span.retimed or UNSET
-        for pose in islice(poses, max(min(span.poses, last_seq - cursor.seq), 0)):
+        while pose and pose["seq"] <= last_seq:  # in a repaired log, some may be missing
             yield Outgoing(encode(PoseLine(**pose, retimed=retimed)), Cursor(pose["seq"], *cursor[1:]))
+            pose = next(poses, None)
         cursor = cursor._replace(seq=max(cursor.seq, last_seq), span_revision=span.revision)
         yield Outgoing(_span_line(span, zone), cursor, is_final=span != newest or run.state != RunState.OPEN)
+
+
+def first_run(log: LogReader) -> str:
+    return next((row[0] for row in log.query("SELECT id FROM run ORDER BY number LIMIT 1")), "")
 
 
 def _rewound_if_retimed(log: LogReader, cursor: Cursor) -> Cursor:
@@ -76,12 +81,12 @@ def _rewound_if_retimed(log: LogReader, cursor: Cursor) -> Cursor:
 
 
 def _run_line(run: Run) -> bytes:
-    names = ("source", "live", "width", "height", "model", "every_frame", "state")
+    names = ("source", "live", "width", "height", "model", "every_frame", "state", "view", "recording")
     return encode(RunLine(run=run.id, **{name: getattr(run, name) for name in names}))
 
 
 def _span_line(span: Span, zone: tzinfo | None) -> bytes:
-    names = ("run", "elapsed_ms", "length_ms", "frames", "first_seq", "poses", "retimed")
+    names = ("run", "elapsed_ms", "length_ms", "frames", "first_seq", "poses", "retimed", "blind")
     shared = {name: getattr(span, name) for name in names}
     return encode(
         SpanLine(
@@ -98,6 +103,7 @@ class Heartbeat:
         self._period = max(HEARTBEAT_SECONDS, config.upload.interval)
         self._due_at = -math.inf
         self._told_backlog = 0
+        self._edited_ms = now_ms()
 
     def is_due(self, *, caught_up: bool) -> bool:
         return time.monotonic() >= self._due_at or (caught_up and self._told_backlog > 0)
@@ -119,18 +125,21 @@ class Heartbeat:
             site=config.upload.site,
             timezone=config.timezone.key if config.timezone else _system_zone_name(),
             scene=config.as_config(),
+            scene_since=format_time(self._edited_ms, config.timezone),
             backlog=backlog,
             rejected=upload["rejected"],
             forced_out=upload["forced_out"],
+            unreadable=upload["unreadable"],
             health=health,
         )
         return encode(line)
 
     def _newest_config(self) -> Config:
         """Targets are drawn while the service runs. A config caught in mid-edit changes nothing."""
-        if self._config.path:
-            with suppress(CrowdgazeError):
-                self._config = load_config(self._config.path).overridden(log=self._config.log.path)
+        if path := self._config.path:
+            with suppress(CrowdgazeError, OSError):
+                self._config = load_config(path).overridden(log=self._config.log.path)
+                self._edited_ms = path.stat().st_mtime_ns // 1_000_000
         return self._config
 
 

@@ -68,6 +68,7 @@ class UploadState:
             "waiting": self._log.count(seq),
             "rejected": self.rejected_count(),
             "forced_out": self._log.query("SELECT forced_out FROM upload")[0][0],
+            "unreadable": state.get("unreadable", 0),
             "last_success": last_success and format_time(last_success),
             "problem": state.get("problem"),
         }

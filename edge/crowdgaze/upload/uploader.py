@@ -12,11 +12,11 @@ from crowdgaze.config import Config
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.log.database import explained
 from crowdgaze.log.reader import LogReader
-from crowdgaze.protocol import signed
+from crowdgaze.protocol import LogName, signed
 from crowdgaze.system.identity import hardware_id
 from crowdgaze.upload.delivery import Delivery, Outcome, back_off
 from crowdgaze.upload.endpoint import Endpoint, Refused, Unavailable
-from crowdgaze.upload.outbox import Heartbeat, Outgoing, StatusReader, waiting_lines
+from crowdgaze.upload.outbox import Heartbeat, Outgoing, StatusReader, first_run, waiting_lines
 from crowdgaze.upload.state import MOST_REJECTED, Cursor, UploadState
 
 _RETRY_REJECTED_SECONDS = 3600
@@ -31,8 +31,11 @@ logger = logging.getLogger(__name__)
 
 
 class Uploader:
-    def __init__(self, config: Config, read_status: StatusReader, *, in_service: bool = False) -> None:
+    def __init__(
+        self, config: Config, read_status: StatusReader, *, in_service: bool = False, takes_over: bool = False
+    ) -> None:
         self._log_path = config.log.path
+        self._log_name = LogName.of(self._log_path, "", takes_over=takes_over)
         self._zone = config.timezone
         self._device = config.upload.device or hardware_id()
         self._endpoint = Endpoint(config.upload, config.folder)
@@ -42,6 +45,7 @@ class Uploader:
         self._retry_rejected_at = -math.inf
         self.objection: str | None = None
         self.acknowledged = 0  # requests
+        self.erased = 0  # poses that the collector left out
 
     def drain(self) -> Iterator[int]:
         """Sends batch after batch until none is left, and yields how many poses each one dealt with.
@@ -51,6 +55,7 @@ class Uploader:
         with LogReader(self._log_path, writable=True) as log:
             log.query("PRAGMA cache_size = -64")  # each page is read once
             state = UploadState(log)
+            self._log_name = self._log_name._replace(first_run=first_run(log))
             if time.monotonic() >= self._retry_rejected_at:
                 self._retry_rejected_at = time.monotonic() + _RETRY_REJECTED_SECONDS
                 self.objection = None
@@ -79,7 +84,7 @@ class Uploader:
                     yield max(reached.seq - cursor.seq, 0)
 
     def _post(self, lines: Sequence[bytes]) -> None:
-        self._endpoint.post(signed(line, self._device) for line in lines)
+        self.erased += self._endpoint.post((signed(line, self._device) for line in lines), self._log_name)
         self.acknowledged += 1
 
     def _next_batch(self, log: LogReader, state: UploadState, most: int) -> tuple[Cursor, list[Outgoing]]:

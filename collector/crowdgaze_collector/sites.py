@@ -1,0 +1,105 @@
+"""What the pages, the API and the command line all ask of a store about its sites."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+
+from crowdgaze.attention.periods import Period, PeriodChoice
+from crowdgaze.attention.report import Report, build_report
+from crowdgaze.config.site import Setup, Site
+from crowdgaze.errors import CrowdgazeError, brief
+from crowdgaze.protocol import HeartbeatLine
+from crowdgaze_collector.history import DeviceHistory
+from crowdgaze_collector.setups import decode_heartbeat, kept_setups, sent_ms, site_over_time, zone_of
+from crowdgaze_collector.store import Store
+from crowdgaze_collector.tables import REPLACED, HeartbeatRow, RunRow, Shard, SpanRow, read
+
+MOST_SITES = 50  # whole reports on one page; a ranking has no limit
+LATEST = "latest"
+
+
+class SiteRecord:
+    """All that is stored of one device. `setup`, a number from 1 or "latest", then holds for all time."""
+
+    def __init__(self, shard: Shard, device: str, setup: str | None = None) -> None:
+        self.shard, self.device = shard, device
+        rows = read(shard, HeartbeatRow, "device = ?", device)
+        self._heartbeat = decode_heartbeat(rows[0].line) if rows else HeartbeatLine()
+        self._heard_ms = sent_ms(self._heartbeat, rows[0].received_ms) if rows else None
+        self._setup = setup
+        self.name = self._heartbeat.site or device
+        self.zone = zone_of(self._heartbeat)
+        self.history = DeviceHistory(shard, device)
+
+    @cached_property
+    def setups(self) -> list[tuple[float, Setup]]:
+        return kept_setups(self.shard, self.device, self._heartbeat)
+
+    @cached_property
+    def site(self) -> Site:
+        if self._setup is None:
+            return site_over_time(self.setups, self.name, self.zone)
+        choices = {str(number): setup for number, (_, setup) in enumerate(self.setups, 1)}
+        if not (chosen := (choices | {LATEST: self.setups[-1][1]}).get(self._setup.strip().lower())):
+            raise CrowdgazeError(
+                f"{self.name} has no set-up {brief(self._setup)}: choose {LATEST}, or 1 to {len(choices)}"
+            )
+        return chosen.at(self.name, self.zone)
+
+    def report(self, choice: PeriodChoice) -> Report:
+        """A time with no offset, and "a week", are the site's own."""
+        return build_report(self.history, self.site, *choice.periods(self.zone))
+
+    def extent(self, period: Period) -> Period | None:
+        """From the first to the last moment in the period that has arrived."""
+        since, until = (round(max(min(end * 1000, 2**62), -(2**62))) for end in period)
+        replaced = {
+            row.run for row in read(self.shard, RunRow, "device = ? AND state = ?", self.device, REPLACED)
+        }
+        runs = self.shard.select(
+            SpanRow,
+            "run, min(start_ms), max(start_ms + length_ms)",
+            "device = ? AND start_ms + length_ms > ? AND start_ms < ? AND synced = 1 GROUP BY run",
+            (self.device, since, until),
+        )
+        if not (runs := [run for run in runs if run[0] not in replaced]):
+            return None
+        first, last = min(run[1] for run in runs), max(run[2] for run in runs)
+        return Period(max(first, since) / 1000, min(last, until) / 1000)
+
+    def _absences(self) -> list[tuple[Period, str]]:
+        erased = [(Period(since / 1000, until / 1000), "erased") for since, until in self.history.erased]
+        return [*erased, (Period(self._received_until()), "pending")]
+
+    def _received_until(self) -> float:
+        """A device sends its oldest poses first, and tells when it has none left."""
+        newest = "device = ? AND synced = 1 ORDER BY start_ms + length_ms DESC LIMIT 1"
+        spans = self.shard.select(SpanRow, "start_ms + length_ms, run", newest, (self.device,))
+        end_ms, run = spans[0] if spans else (-math.inf, "")
+        health = self._heartbeat.health
+        # One that reads recordings may yet be given footage of any time.
+        has_camera = (health.get("running") is not False and health.get("camera") != "unknown") or read(
+            self.shard, RunRow, "device = ? AND run = ? AND live = 1", self.device, run
+        )
+        if self._heard_ms and has_camera and not self._heartbeat.backlog:
+            end_ms = max(end_ms, self._heard_ms)
+        return end_ms / 1000
+
+
+def open_sites(
+    store: Store, devices: Sequence[str], setup: str | None = None, most: float = MOST_SITES
+) -> list[SiteRecord]:
+    distinct = list(dict.fromkeys(devices))
+    if not distinct:
+        raise CrowdgazeError("choose at least one site")
+    if len(distinct) > most:
+        raise CrowdgazeError(
+            f"whole reports are for up to {most} sites at a time; the ranking takes them all"
+        )
+    records = [SiteRecord(shard, device, setup) for device, shard in store.shards_of(distinct).items()]
+    names = Counter(record.name for record in records)
+    for record in records:
+        if names[record.name] > 1:
+            record.name = f"{record.name} ({record.device})"
+    return records
