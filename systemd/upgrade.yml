@@ -4,9 +4,11 @@
   gather_facts: false
   tasks:
     - ansible.builtin.ping:
+    - ansible.builtin.group_by: {key: reachable}
+      changed_when: false
 
 - name: Upgrade one Pi, then five at a time, and stop at the first failure
-  hosts: all
+  hosts: reachable
   gather_facts: false
   serial: [1, 5]
   max_fail_percentage: 0

@@ -37,7 +37,7 @@ playbook -e model=../site-model --limit first | tail -n 2
 checking "a broken release is rolled back on the first Pi, and never reaches the second"
 echo "raise SystemExit('a broken release')" >>$CLONE/edge/crowdgaze/commands/run.py
 commit broken
-refused "still in service.*first +: ok.*failed=1.*second +: ok=1 +changed=0" playbook
+refused "still in service.*first +: ok.*failed=1.*second +: ok=2 +changed=0" playbook
 [[ $(release) == "$before" && -z $(find /tmp /var/tmp -maxdepth 1 -name 'ansible.*') ]]
 keeps_logging
 finish

@@ -10,11 +10,13 @@ import sys
 import threading
 import time
 from contextlib import closing, contextmanager
+from datetime import UTC, datetime
 from functools import partial
 from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
 import yaml
@@ -24,13 +26,29 @@ from crowdgaze.cli import main
 from crowdgaze.config import load_config
 from crowdgaze.errors import SourceError
 from crowdgaze.heads import Frame, Heads
-from crowdgaze.preview import viewfinder
+from crowdgaze.preview import scene, viewfinder
+from crowdgaze.preview.drawing import load_drawing
+from crowdgaze.preview.marks import Marker, Seen
 from crowdgaze.preview.server import MAX_BODY, PreviewServer
 from crowdgaze.service.control import fetch_health
 from harness.processes import wait_for
 
 DEMO_CLIP = Path(crowdgaze.__file__).parent / "assets" / "demo.mp4"
 CONFIG = "# My shop\ntimezone: UTC  # not London\n"
+SHOP = f"""{CONFIG}targets:
+  # by the bakery
+  - name: window  # repainted
+    zone: [[0.1, 0.3], [0.4, 0.3], [0.4, 0.7], [0.1, 0.7]]
+    door: entrance
+  # at the bus stop
+  - name: poster  # temporary
+    line: [[0.6, 0.9], [0.9, 0.9]]
+doors:
+  - {{name: entrance, line: [[0.5, 0.1], [0.5, 0.6]], inside: [0.6, 0.3]}}
+masks:
+  - [[0.8, 0.05], [0.95, 0.05], [0.95, 0.3], [0.8, 0.3]]
+"""
+WINDOW = np.array([[0.1, 0.3], [0.4, 0.3], [0.4, 0.7], [0.1, 0.7]])
 
 
 @pytest.fixture
@@ -52,15 +70,31 @@ def camera(monkeypatch):
     return state
 
 
+@contextmanager
+def serving(file, port=0):
+    finder = viewfinder.Viewfinder(load_config(file))
+    with PreviewServer(port, finder, file, print) as server, closing(finder):
+        finder.start()
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
 @pytest.fixture
 def server(camera, tmp_path):
     (file := tmp_path / "config.yaml").write_text(CONFIG)
-    finder = viewfinder.Viewfinder(load_config(file))
-    with PreviewServer(0, finder, file, print) as server, closing(finder):
-        finder.start()
-        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+    with serving(file) as server:
         yield server
-        server.shutdown()
+
+
+@pytest.fixture
+def shop(server, page):
+    """The page, open on a config with something of everything."""
+    server.file.write_text(SHOP)
+    open_page(page, server.link)
+    return server
 
 
 def request(server, path, body=None, **headers):
@@ -108,6 +142,9 @@ def test_bad_requests_are_refused(server):
         assert request(server, "/save", body)[0] == 400
     assert request(server, "/save", "", Content_Length=str(MAX_BODY + 1))[0] == 413
     assert request(server, "/save", '{"drawing": {"source": "elsewhere"}}')[0] == 422
+    assert request(server, "/marks", '{"seen": {"width": 0}}')[0] == 400
+    body = {"drawing": {"targets": [{}]}, "based_on": load_drawing(server.file), "origins": {"targets": [3]}}
+    assert request(server, "/save", json.dumps(body))[0] == 422
     assert request(server, "/../server.py")[0] == 404
     assert server.file.read_text() == CONFIG
 
@@ -129,8 +166,10 @@ def drag(page, start, end):
     page.mouse.up()
 
 
-def saved(page, file):
+def saved(page, file, answer=None):
     page.click("#save")
+    if answer:
+        page.click(f"#when [value={answer}]")
     page.wait_for_selector("#saved:has-text('Saved to')")
     return yaml.safe_load(file.read_text())
 
@@ -172,7 +211,7 @@ def test_drawing_with_the_mouse(page, server, width):
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 
     page.reload()
-    page.click(".mask [name=remove]")
+    page.click("#masks [name=remove]")
     assert saved(page, server.file)["masks"] == []
 
 
@@ -187,23 +226,204 @@ def test_a_fault_in_the_drawing_is_shown_and_nothing_is_saved(page, server):
     assert server.file.read_text() == CONFIG
 
 
-def test_heads_that_face_the_target_are_ringed(page, server):
+@pytest.mark.parametrize("held", [False, True])
+@pytest.mark.slow
+def test_the_rings_follow_the_unsaved_drawing(page, server, held):
     open_page(page, server.link)
+    page.set_checked("#freeze", held)
     page.click("#add-target")
     page.wait_for_selector(".mark.looking[cx='160']")
     page.fill("[name=facing]", "90")
     page.wait_for_selector(".mark.looking[cx='480']")
     assert page.locator(".mark.looking").count() == 1
+    page.click("#add-mask")
+    drag(page, (0.6, 0.3), (0.9, 0.7))
+    page.wait_for_selector(".mark[cx='480']", state="detached")
+    page.click("#add-staff")
+    drag(page, (0.1, 0.3), (0.4, 0.7))
+    page.wait_for_selector(".mark.staff[cx='160']")
+
+
+@pytest.mark.slow
+def test_mistakes_are_undone_and_small_acts_delete_nothing(page, shop):
+    page.dblclick(".target [name=remove]")
+    assert page.locator(".target").count() == 1
+    page.click(".target [name=name]")
+    assert page.is_disabled("[name=wide]") and page.is_disabled("[name=facing]")
+    page.locator(".target [name=name]").press_sequentially("xyz")
+    drag(page, (0.9, 0.9), (0.7, 0.5))
+    for _ in range(3):
+        assert page.is_enabled("#save")
+        page.keyboard.press("Control+z")
+    assert page.is_disabled("#save") and page.is_disabled("#undo")
+    page.click("#redo")
+    page.fill(".target [name=name]", "window")
+    saved(page, shop.file, "correction")
+    assert "targets:\n  # at the bus stop\n  - name: window  # temporary\n    line:" in shop.file.read_text()
+
+
+@pytest.mark.slow
+def test_whole_shapes_are_selected_and_moved(page, shop):
+    page.mouse.click(*on_picture(page, 0.87, 0.15))
+    assert page.locator("#masks .selected").count() == 1 and page.is_disabled("#save")
+    drag(page, (0.2, 0.4), (0.02, 0.5))  # further than the edge allows
+    drag(page, (0.5, 0.45), (0.6, 0.45))
+    config = saved(page, shop.file, "correction")
+    assert config["targets"][0]["zone"] == near(np.add(WINDOW, [-0.1, 0.1]))
+    (door,) = config["doors"]
+    assert [*door["line"], door["inside"]] == near([(0.6, 0.1), (0.6, 0.6), (0.7, 0.3)])
+    assert "since" not in shop.file.read_text()
+
+
+@pytest.mark.slow
+def test_a_finger_draws_and_drags_without_scrolling_the_page(browser, server):
+    server.file.write_text(SHOP)
+    phone = {"viewport": {"width": 360, "height": 640}, "has_touch": True, "is_mobile": True}
+    with closing(browser.new_context(**phone)) as context:
+        page = context.new_page()
+        open_page(page, server.link)
+        screen = context.new_cdp_session(page)
+
+        def swipe(start, end):
+            path = [on_picture(page, *place) for place in np.linspace(start, end, 6)]
+            for kind, (x, y) in zip(["touchStart", *["touchMove"] * 5], path, strict=True):
+                screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y}]})
+            screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+
+        swipe((0.4, 0.7), (0.35, 0.45))
+        page.tap("#add-door")
+        swipe((0.6, 0.8), (0.9, 0.7))
+        page.touchscreen.tap(*on_picture(page, 0.8, 0.5))
+        page.tap("#add-staff")
+        swipe((0.05, 0.95), (0.3, 0.8))
+        for control in ("#canvas", "#undo", "#save"):
+            box = page.locator(control).bounding_box()
+            assert min(box["x"], box["y"], 360 - box["x"] - box["width"], 640 - box["y"] - box["height"]) >= 0
+        config = saved(page, server.file, "correction")
+    assert config["targets"][0]["zone"][2] == near((0.35, 0.45))
+    door = config["doors"][1]
+    assert [*door["line"], door["inside"]] == near([(0.6, 0.8), (0.9, 0.7), (0.8, 0.5)])
+    assert config["staff"] == near([[(0.05, 0.95), (0.3, 0.95), (0.3, 0.8), (0.05, 0.8)]])
+
+
+@pytest.mark.slow
+def test_a_change_from_today_leaves_the_past_as_it_was(page, shop):
+    before, today = load_drawing(shop.file), datetime.now(UTC).date().isoformat()
+    drag(page, (0.2, 0.4), (0.25, 0.4))
+    page.fill(".door [name=name]", "front door")
+    page.locator(".target [name=remove]").nth(1).click()
+    page.click("#save")
+    page.keyboard.press("Escape")
+    assert shop.file.read_text() == SHOP
+    saved(page, shop.file, "today")
+    after = load_drawing(shop.file)
+    for kind in ("targets", "doors"):
+        assert after[kind][:-1] == [item | {"until": today} for item in before[kind]]
+    assert after["doors"][-1] == before["doors"][0] | {"name": "front door", "since": today}
+    window = after["targets"][-1]
+    assert (window["name"], window["since"], window["door"]) == ("window", today, "front door")
+    assert window["zone"] == near(np.add(WINDOW, [0.05, 0]))
+    # Today's version has no past, so there is nothing to ask.
+    drag(page, (0.25, 0.4), (0.25, 0.5))
+    assert len(saved(page, shop.file)["targets"]) == 3
+
+
+@pytest.mark.slow
+def test_a_draft_outlasts_a_reload_a_restart_and_an_edit_by_hand(page, camera, tmp_path):
+    (file := tmp_path / "config.yaml").write_text(CONFIG)
+    with serving(file) as server:
+        open_page(page, server.link)
+        page.click("#add-mask")
+        drag(page, (0.1, 0.1), (0.4, 0.4))
+        page.reload()
+        page.wait_for_selector("#saved:has-text('is back')")
+    page.wait_for_selector("#problem:has-text('is kept')")
+    page.click("#add-staff")
+    drag(page, (0.6, 0.6), (0.9, 0.9))
+    with serving(file, server.server_address[1]) as server:
+        open_page(page := page.context.new_page(), server.link)
+        config = saved(page, file)
+        assert len(config["masks"]) == len(config["staff"]) == 1
+        page.click("#masks [name=remove]")
+        file.write_text(SHOP)
+        page.reload()
+        page.wait_for_selector("#saved:has-text('has changed')")
+        assert page.locator(".target").count() == 2
+        page.click("#undo")
+        assert [len(load_drawing(file)[kind]) for kind in ("masks", "staff")] == [1, 0]
+        saved(page, file, "correction")
+        assert [len(load_drawing(file)[kind]) for kind in ("masks", "staff")] == [0, 1]
+
+
+@pytest.mark.slow
+def test_what_is_drawn_during_a_slow_save_stays_unsaved(page, shop):
+    held = []
+    page.route("**/save", lambda route: held.append(route), times=1)
+    drag(page, (0.87, 0.15), (0.8, 0.15))
+    page.click("#save")
+    page.click("#add-mask")
+    drag(page, (0.1, 0.8), (0.3, 0.95))
+    held[0].continue_()
+    page.wait_for_selector("#saved:has-text('Not saved yet')")
+    assert len(load_drawing(shop.file)["masks"]) == 1
+    assert len(saved(page, shop.file)["masks"]) == 2
+
+
+def test_the_advice_on_sizes_holds_steady_near_its_limit():
+    marker, verdicts, random = Marker(), set(), np.random.default_rng(1)
+    picture = np.zeros((48, 64, 3), np.uint8)
+    for index in range(600):
+        small = 1 / 3 + 0.25 * np.sin(index / 10)
+        size = np.where(random.random(6) < small, 12.0, 20.0)
+        frame, heads = Frame(picture, index, index / 4), Heads(np.arange(6), *[size] * 6)
+        marker.remember(frame, heads)
+        if index % 10 == 9 and index > 60:
+            verdicts.add(marker.marked(Seen.of(frame, heads), {})["sizes"]["too_small"])
+    assert len(verdicts) == 1
+
+
+def test_the_empty_scene_has_nobody_in_it_and_is_the_owners_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(scene, "SAMPLE_SECONDS", 0)
+
+    def frames():
+        for index in count():
+            image = np.full((240, 320, 3), (40, 80, 120), np.uint8)
+            # One who never moves, one who leaves late, and a passer who was not found.
+            places = [40, 160] if index < 12 else [40]
+            for x in (*places, 200 + 8 * index):
+                image[45:130, x - 10 : x + 10] = 255
+            rows = np.array([(x, 50, 10, 0, 0, 1) for x in places], float)
+            yield Frame(image, index, index), Heads(np.arange(len(places)), *rows.T)
+
+    scene.save_empty_scene(frames(), file := tmp_path / "scene.jpg")
+    picture = cv2.imread(str(file))
+    assert picture.max() < 180 and picture[80, 160] == pytest.approx((40, 80, 120), abs=3)
+    assert file.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.slow
+def test_the_page_saves_the_empty_scene_on_request_and_says_what_to_run(page, shop, monkeypatch, tmp_path):
+    monkeypatch.setattr(scene, "SAMPLE_SECONDS", 0)
+    monkeypatch.chdir(tmp_path)
+    assert not list(tmp_path.glob("*.jpg"))
+    page.click("#save-scene")
+    page.wait_for_selector("#scene[src]")
+    (file,) = tmp_path.glob("*.jpg")
+    run, report = page.locator("#next code").all_inner_texts()
+    assert run.startswith("crowdgaze run --config") and f"--backdrop {file}" in report
 
 
 @pytest.mark.slow
 def test_the_page_says_when_heads_are_small_and_when_the_camera_is_lost(page, server, camera):
     open_page(page, server.link)
     page.wait_for_selector("#hint:has-text('about 24 pixels')")
+    page.set_viewport_size({"width": 360, "height": 900})
+    form = page.locator("#add-target").bounding_box()
     camera.size = 10
     page.wait_for_selector("#hint.warning:has-text('too small')")
     camera.unplugged = True
     page.wait_for_selector("#problem:has-text('unplugged')")
+    assert page.locator("#add-target").bounding_box() == form
     camera.unplugged = False
     page.wait_for_selector("#problem", state="hidden")
 

@@ -1,4 +1,4 @@
-"""`crowdgaze preview`: a page for aiming the camera and drawing masks and targets."""
+"""`crowdgaze preview`: a page for aiming the camera and drawing targets, doors, staff areas and masks."""
 
 import argparse
 import getpass
@@ -12,8 +12,11 @@ from pathlib import Path
 from crowdgaze.commands import add_config_argument
 from crowdgaze.config import Config, load_config
 from crowdgaze.errors import CrowdgazeError
+from crowdgaze.preview.scene import save_empty_scene
 from crowdgaze.preview.server import PreviewServer
 from crowdgaze.preview.viewfinder import Viewfinder
+from crowdgaze.service.view import live_view
+from crowdgaze.system.outputs import check_outputs
 from crowdgaze.system.supervision import StopRequest
 
 NEW_CONFIG = Path("crowdgaze.yaml")
@@ -29,6 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--port", type=int, default=8420, help="on 127.0.0.1 (default: 8420; 0: any free one)"
     )
+    parser.add_argument(
+        "--save-scene",
+        type=Path,
+        metavar="OUT.jpg",
+        help="only save a picture of the empty scene, for a report's map",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -36,6 +45,8 @@ def run(args: argparse.Namespace) -> int:
         raise CrowdgazeError("--port must be from 0 to 65535")
     config, file = _config(args.config)
     config = config.overridden(sources=args.source and [args.source], log=args.log)
+    if args.save_scene:
+        return _save_scene(config, args.save_scene)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     viewfinder = Viewfinder(config)
     with (
@@ -49,14 +60,24 @@ def run(args: argparse.Namespace) -> int:
         _tell(f"From another computer, first run there: {tunnel}")
         _tell(f"Drawings are saved to {file}. Ctrl-C stops the page. This link works once:")
         print(server.link, flush=True)
-        _serve(server, viewfinder)
+        _serve(server)
     return 0
 
 
-def _serve(server: PreviewServer, viewfinder: Viewfinder) -> None:
+def _save_scene(config: Config, file: Path) -> int:
+    if file.suffix.lower() not in (".jpg", ".jpeg"):
+        raise CrowdgazeError(f"cannot write a picture named {file}: end its name with .jpg")
+    check_outputs([file], [config.path, *map(Path, config.sources)])
+    with live_view(config) as frames:
+        save_empty_scene(frames, file)
+    _tell(f"Saved {file}. See that nobody is in it, then give it to `crowdgaze report --backdrop`.")
+    return 0
+
+
+def _serve(server: PreviewServer) -> None:
     server.timeout = 0.25
     with StopRequest() as stop:  # an interrupt would close a socket under the thread that is answering on it
-        while not stop and time.monotonic() < viewfinder.asked_at + 60 * IDLE_MINUTES:
+        while not stop and time.monotonic() < server.asked_at + 60 * IDLE_MINUTES:
             server.handle_request()
     if not stop:
         _tell(f"Stopped, since no page has been open for {IDLE_MINUTES} minutes.")

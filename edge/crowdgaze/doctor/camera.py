@@ -21,6 +21,7 @@ from crowdgaze.errors import CrowdgazeError
 from crowdgaze.heads import Frame
 from crowdgaze.log.reader import LogReader
 from crowdgaze.pipeline import Pipeline
+from crowdgaze.service.orientation import SAMPLE_SECONDS, Orientation, turn_advice
 from crowdgaze.service.view import live_view
 from crowdgaze.sources.recordings import VideoFile
 
@@ -29,6 +30,7 @@ DARK = 20  # of 255
 ENOUGH_HEADS = 10
 RECENT_POSES = 2000
 SPEED_SECONDS = 4
+STILLS = 20
 LENS_TOLERANCE = 10  # degrees
 
 
@@ -40,6 +42,7 @@ class Sample:
     image: np.ndarray | None = None
     head_sizes: list[float] = field(default_factory=list)
     fps: float = 0  # of the frames that were analysed
+    stills: list[np.ndarray] = field(default_factory=list)  # spread over the time
 
 
 def sample_camera(config: Config, seconds: float, *, service: bool) -> Sample:
@@ -49,6 +52,8 @@ def sample_camera(config: Config, seconds: float, *, service: bool) -> Sample:
             for taken, (frame, heads) in enumerate(view):
                 began = began or time.monotonic()
                 sample.image = frame.image
+                if time.monotonic() - began >= len(sample.stills) * max(SAMPLE_SECONDS, seconds / STILLS):
+                    sample.stills.append(frame.image)
                 sample.head_sizes.extend(heads.size)
                 if taken and time.monotonic() - began >= seconds:
                     sample.fps = taken / (time.monotonic() - began)
@@ -78,6 +83,16 @@ def check_camera(config: Config, sample: Sample) -> Iterator[Finding]:
             f"this lens sees {profile.field_of_view:g}° across, but the config says {configured:g}°",
             f"set `view: {{field_of_view: {profile.field_of_view:g}}}` in the config",
         )
+
+
+def check_orientation(config: Config, model: DirectionModel, sample: Sample) -> Iterator[Finding]:
+    """Says nothing if too few people moved to tell."""
+    orientation = Orientation(model)
+    for image in sample.stills:
+        orientation.add(image)
+        if orientation.turn is not None:
+            yield fault(*turn_advice(orientation.turn, 0)) if orientation.turn else ok("upright")
+            return
 
 
 def _camera_fix(source: str) -> str:

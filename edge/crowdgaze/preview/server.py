@@ -4,13 +4,17 @@ The link's token works once, and buys a key that the page sends in a header. A c
 send it to every port of localhost, so to other users' servers too.
 """
 
+import base64
 import json
 import re
 import secrets
+import shlex
 import socketserver
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from importlib.resources import files
@@ -18,14 +22,21 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs
 
+import msgspec
+
+from crowdgaze.addresses import is_url
+from crowdgaze.config import parse_config
+from crowdgaze.config.editing import read_content
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.preview.drawing import load_drawing, save_drawing
+from crowdgaze.preview.marks import Seen
+from crowdgaze.preview.scene import save_empty_scene
 from crowdgaze.preview.viewfinder import Viewfinder
 
 # Any port, since a tunnel's near end may have another than ours.
 LOOPBACK_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d{1,5})?", re.IGNORECASE)
 MAX_BODY = 512 * 1024
-ASSETS = {"/page.js": "text/javascript", "/editor.js": "text/javascript", "/page.css": "text/css"}
+ASSETS = {"/page.css": "text/css"} | dict.fromkeys(("/page.js", "/editor.js", "/draft.js"), "text/javascript")
 HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
@@ -41,6 +52,8 @@ class PreviewServer(socketserver.ThreadingTCPServer):
 
     def __init__(self, port: int, viewfinder: Viewfinder, file: Path, tell: Callable[[str], None]) -> None:
         self.viewfinder, self.file, self.tell = viewfinder, file, tell
+        self.asked_at = time.monotonic()
+        self._scene: Path | None = None
         self.key = secrets.token_urlsafe(32)
         self._token = secrets.token_urlsafe(24)
         self._lock = threading.Lock()
@@ -64,16 +77,60 @@ class PreviewServer(socketserver.ThreadingTCPServer):
             return True
 
     def answer(self, action: str, request: dict[str, Any]) -> dict[str, Any] | None:
+        self.asked_at = time.monotonic()
+        now = datetime.now(self.viewfinder.config.timezone)
+        answer = self._answer(action, request, now)
+        return answer and answer | {"today": now.date().isoformat()}
+
+    def _answer(self, action: str, request: dict[str, Any], now: datetime) -> dict[str, Any] | None:
         if action == "/frame":
             return self.viewfinder.look(request.get("after"), request.get("draft"))
+        if action == "/marks":
+            with suppress(msgspec.ValidationError):
+                seen = msgspec.convert(request.get("seen"), Seen)
+                return self.viewfinder.marker.marked(seen, request.get("draft"))
+        if action == "/scene":
+            file = Path(f"scene-{now:%Y%m%d-%H%M%S}.jpg").absolute()
+            picture = base64.b64encode(save_empty_scene(self.viewfinder.frames(), file)).decode()
+            self._scene = file
+            self.tell(f"Saved the empty scene to {file}")
+            return {"picture": picture, "file": str(file), "next": self.next_steps()}
         with self._lock:
             if action == "/load":
-                return {"drawing": load_drawing(self.file), "file": str(self.file)}
-            if action == "/save" and "drawing" in request:
-                drawing = save_drawing(self.file, request["drawing"], request.get("based_on"))
-                self.tell(f"Saved. To see the figures: crowdgaze report --config {self.file}")
-                return {"drawing": drawing, "file": str(self.file)}
-        return None
+                drawing = load_drawing(self.file)
+            elif action == "/save" and "drawing" in request:
+                drawing = save_drawing(
+                    self.file, request["drawing"], request.get("based_on"), request.get("origins")
+                )
+                self.tell("\n  ".join(["Saved. Next:", *(command for _, command in self.next_steps())]))
+            else:
+                return None
+        uploads = bool(self.viewfinder.config.upload.url)
+        return {
+            "drawing": drawing,
+            "file": str(self.file.absolute()),
+            "uploads": uploads,
+            "next": self.next_steps(),
+        }
+
+    def next_steps(self) -> list[tuple[str, str]]:
+        """Each with its purpose and its command."""
+        config, steps = self.viewfinder.config, []
+        with_file = ["--config", str(self.file)]
+        if not self.viewfinder.has_service:
+            # An address may hold a password, which stays out of the page and the terminal.
+            sources = ["ADDRESS" if is_url(source) else source for source in config.sources]
+            given = ["--source", *sources] if self._names_source() else []
+            steps.append(("Log who passes", ["run", *with_file, *given, "--log", str(config.log.path)]))
+        scene = ["--backdrop", str(self._scene)] if self._scene else []
+        steps.append(
+            ("See the figures", ["report", str(config.log.path), *with_file, *scene, "-o", "report.html"])
+        )
+        return [(purpose, shlex.join(["crowdgaze", *words])) for purpose, words in steps]
+
+    def _names_source(self) -> bool:
+        """Whether the source came from the command line."""
+        return self.viewfinder.config.sources != parse_config(read_content(self.file), self.file).sources
 
 
 class _Handler(BaseHTTPRequestHandler):

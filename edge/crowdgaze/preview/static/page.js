@@ -1,68 +1,133 @@
 // The set-up page: the live picture, and the forms beside it.
-import { Editor, element } from "./editor.js";
+import { Draft, LISTS, hasEnded, newId, toConfig } from "./draft.js";
+import { Editor, element, middleOf, rounded } from "./editor.js";
 
 const TASKS = {
-  zone: "Drag a rectangle, or click each corner, around where the heads of passers-by are.",
-  mask: "Drag a rectangle, or click each corner, around what to ignore.",
-  line: "Drag along the floor under the target, or click each of its corners there.",
-  arrow: "Drag the way that someone faces when they look at the target. Down is towards the camera.",
+  zone: "Drag a box, or tap each corner, around where passers' heads are.",
+  mask: "Drag a box, or tap each corner, around what to ignore.",
+  staff: "Drag a box, or tap each corner, around where only staff's heads go.",
+  line: "Drag along the floor under the target, or tap each corner there.",
+  arrow: "Drag the way that a watcher faces. Down is towards the camera.",
+  door: "Drag a line that heads cross as they go through the door.",
+  inside: "Tap anywhere on the inner side of the door.",
 };
+const AREAS = { staff: ["staff", "Staff area"], masks: ["mask", "Mask"] };
+const KEPT = "Your drawing is kept in this browser.";
 const find = (id) => document.getElementById(id);
-const editor = new Editor(find("canvas"), find("shapes"), refresh);
-let drawing; // masks, targets and view, as in the config
-let stored; // the same as JSON, when it was last loaded or saved
-let selected; // a target or a mask
+const editor = new Editor(find("canvas"), find("shapes"), { moved: showShapes, changed, selected: select });
+let draft;
+let selected; // an id
+let site = {}; // what the server last said of `today`, `file` and `uploads`
+let outcome = { text: "" }; // of the last save
+let seen; // the heads in the picture on show
 
 async function ask(path, request = {}) {
   const headers = { Authorization: `Bearer ${sessionStorage.getItem("key")}` };
   const response = await fetch(path, { method: "POST", headers, body: JSON.stringify(request) }).catch(() => {
-    throw new Error("no answer: crowdgaze preview has stopped, or the tunnel has closed");
+    throw new Error(`no answer: crowdgaze preview has stopped, or the tunnel has closed. ${KEPT}`);
   });
   const answer = await response.json();
-  if (!response.ok) throw new Error(answer.error);
+  if (!response.ok) throw new Error(response.status === 403 ? `${answer.error}. ${KEPT}` : answer.error);
+  site = { today: answer.today, file: site.file ?? answer.file, uploads: answer.uploads ?? site.uploads };
+  if (answer.next) showNextSteps(answer.next);
   return answer;
 }
 
-function say(id, text, warning) {
-  find(id).textContent = text.charAt(0).toUpperCase() + text.slice(1);
+function say(id, text, warning = false) {
+  const sentence = text.charAt(0).toUpperCase() + text.slice(1);
+  if (find(id).textContent !== sentence) find(id).textContent = sentence;
   find(id).classList.toggle("warning", warning);
-  find(id).hidden = !text;
 }
 
-const selectedTarget = () => drawing.targets.find((target) => target === selected);
-const unsaved = () => drawing !== undefined && JSON.stringify(drawing) !== stored;
-
-function shapesOf(target) {
-  const shared = { selected: target === selected, label: target.name };
-  const zone = target.zone ? [{ kind: "zone", points: target.zone, ...shared }] : [];
-  if (target.line) return [...zone, { kind: "line", points: target.line, ...shared }];
-  const corners = target.zone ?? [[0.5, 0.5]];
-  const middle = [0, 1].map((axis) => corners.reduce((sum, point) => sum + point[axis], 0) / corners.length);
-  return [...zone, { kind: "arrow", points: [middle], angle: target.facing ?? 0, ...shared }];
+function showNextSteps(steps) {
+  const row = ([purpose, command]) => {
+    const item = find("step").content.firstElementChild.cloneNode(true);
+    [item.firstElementChild.textContent, item.lastElementChild.textContent] = [purpose, command];
+    return item;
+  };
+  find("next").replaceChildren(...steps.map(row));
 }
 
-// Brings everything up to date with `drawing`, short of rebuilding the forms under the user's hands.
+const listOf = (id) => LISTS.map((list) => draft.drawing[list]).find((items) => items.some((item) => item.id === id));
+const itemOf = (id) => listOf(id)?.find((item) => item.id === id);
+const selectedTarget = () => draft.drawing.targets.find((target) => target.id === selected);
+
+function shapesOf(list, item, index) {
+  const shared = { id: item.id, selected: item.id === selected };
+  if (list in AREAS) return [{ ...shared, kind: AREAS[list][0], points: item.points, label: `${AREAS[list][1]} ${index + 1}` }];
+  if (hasEnded(item, site.today) && !shared.selected) return [];
+  if (list === "doors") return [{ ...shared, kind: "door", points: item.line, inside: item.inside, label: item.name }];
+  const aim = item.line
+    ? { kind: "line", points: item.line }
+    : { kind: "arrow", points: [middleOf(item.zone ?? [[0.5, 0.5]])], angle: item.facing ?? 0 };
+  const shapes = [...(item.zone ? [{ kind: "zone", points: item.zone }] : []), aim];
+  return shapes.map((shape, place) => ({ ...shared, ...shape, label: place ? "" : item.name }));
+}
+
+function showShapes() {
+  editor.show(["masks", "staff", "targets", "doors"].flatMap((list) => draft.drawing[list].flatMap((item, index) => shapesOf(list, item, index))));
+}
+
+function select(id, reveal) {
+  selected = id;
+  refresh();
+  if (reveal) document.querySelector(".item.selected")?.scrollIntoView({ block: "nearest" });
+}
+
+function changed(field) {
+  draft.commit(field);
+  refresh();
+}
+
+// Brings everything up to date with the draft. A form is made only once, so none changes under the user's hands.
 function refresh() {
-  const masks = drawing.masks.map((points) => ({ kind: "mask", points, selected: points === selected }));
-  editor.show([...masks, ...drawing.targets.flatMap(shapesOf)]);
-  const idle = selectedTarget() ? "A yellow ring marks each head that faces this target now." : "";
-  find("task").textContent = TASKS[editor.sketch?.kind] ?? idle;
+  showShapes();
+  for (const list of LISTS) {
+    const forms = new Map([...find(list).children].map((form) => [form.dataset.id, form]));
+    const wanted = draft.drawing[list].map((item) => forms.get(item.id) ?? newForm(list, item.id));
+    if (wanted.length !== forms.size || wanted.some((form, index) => form !== find(list).children[index])) {
+      find(list).replaceChildren(...wanted);
+    }
+    draft.drawing[list].forEach((item, index) => showItem(wanted[index], list, item, index));
+  }
+  fill(find("view"), draft.drawing.view);
+  const idle = LISTS.some((list) => draft.drawing[list].length)
+    ? "Tap a shape to select it. Drag it, or a corner, to move it."
+    : "Aim the camera, then add a target or a door.";
+  const task = TASKS[editor.sketch?.kind] ?? idle;
+  say("task", matchMedia("(pointer: coarse)").matches ? task : task.replace(/\btap\b/i, "click"));
   find("finish").hidden = !editor.canFinish;
   find("cancel").hidden = !editor.sketch;
-  find("save").disabled = !unsaved() || editor.sketch !== null;
-  if (unsaved()) say("saved", "Not saved yet", false);
-  drawing.targets.forEach((target, index) => {
-    const form = find("targets").children[index];
-    form.classList.toggle("selected", target === selected);
-    form.querySelector("[name=everywhere]").disabled = !target.zone;
-    fill(form, target);
-  });
-  drawing.masks.forEach((mask, index) => find("masks").children[index].classList.toggle("selected", mask === selected));
-  fill(find("view"), drawing.view);
+  find("freeze").parentElement.hidden = Boolean(editor.sketch);
+  find("undo").disabled = !editor.sketch && !draft.canGo(-1);
+  find("redo").disabled = !draft.canGo(1);
+  find("save").disabled = !draft.unsaved || editor.sketch !== null || Boolean(outcome.pending);
+  const holds = outcome.pending || outcome.of === JSON.stringify(toConfig(draft.drawing));
+  find("to-next").hidden = !holds || outcome.pending || outcome.failed;
+  say("saved", holds ? outcome.text : draft.notice || (draft.unsaved ? "Not saved yet" : ""), holds && Boolean(outcome.failed));
+}
+
+function showItem(form, list, item, index) {
+  const named = (name) => form.querySelector(`[name=${name}]`);
+  form.classList.toggle("selected", item.id === selected);
+  if (list in AREAS) return (named("select").textContent = `${AREAS[list][1]} ${index + 1}`);
+  const dates = [item.since > "1971" && `from ${item.since}`, item.until && `until ${item.until}`];
+  form.querySelector(".dates").textContent = dates.filter(Boolean).join(" ");
+  form.classList.toggle("ended", hasEnded(item, site.today));
+  if (list === "targets") {
+    named("everywhere").disabled = !item.zone;
+    named("facing").disabled = named("wide").disabled = Boolean(item.line);
+    form.querySelector(".by-line").hidden = !item.line;
+    const doors = draft.drawing.doors.filter((door) => door.id === item.door || !hasEnded(door, site.today));
+    if (named("door") !== document.activeElement) {
+      named("door").replaceChildren(new Option("none", ""), ...doors.map((door) => new Option(door.name, door.id)));
+    }
+  }
+  fill(form, { ...item, door: itemOf(item.door)?.id });
 }
 
 function fill(form, values) {
-  for (const input of form.querySelectorAll("input")) {
+  for (const input of form.querySelectorAll("input, select")) {
     if (input.type === "checkbox") input.checked = Boolean(values[input.name]);
     else if (input !== document.activeElement) input.value = values[input.name] ?? "";
   }
@@ -70,139 +135,215 @@ function fill(form, values) {
 
 function take(input, values) {
   const value = { checkbox: input.checked, number: input.valueAsNumber }[input.type] ?? input.value;
-  if (value === false || Number.isNaN(value)) delete values[input.name];
+  if (value === false || Number.isNaN(value) || (value === "" && input.name !== "name")) delete values[input.name];
   else values[input.name] = value;
+  changed(input.type === "checkbox" ? null : input);
 }
 
-function row(template, item, list, actions) {
-  const form = find(template).content.firstElementChild.cloneNode(true);
-  const remove = () => {
-    list.splice(list.indexOf(item), 1);
-    editor.sketch = null;
-    rebuild();
+function remove(id) {
+  listOf(id).splice(listOf(id).indexOf(itemOf(id)), 1);
+  editor.cancel();
+}
+
+// Sets keys of an item, and removes those whose value is undefined.
+function update(id, values) {
+  const item = Object.assign(itemOf(id), values);
+  for (const key in values) if (values[key] === undefined) delete item[key];
+}
+
+// The inner side is first guessed, so that the door is whole even if the user stops here.
+function layDoor(id, line) {
+  const [[x0, y0], [x1, y1]] = line;
+  const [[x, y], step] = [middleOf(line.slice(0, 2)), 0.1 / Math.hypot(x1 - x0, y1 - y0)];
+  const sides = [step, -step].map((way) => [x + way * (y1 - y0), y - way * (x1 - x0)]);
+  const inside = sides.find((point) => point.every((value) => value >= 0 && value <= 1)) ?? sides[0];
+  update(id, { line, inside: inside.map(rounded) });
+  ACTIONS.inside(id);
+}
+
+const ACTIONS = {
+  remove,
+  zone: (id) => editor.begin("zone", (zone) => update(id, { zone })),
+  everywhere: (id) => update(id, { zone: undefined }),
+  arrow: (id) => editor.begin("arrow", (facing) => update(id, { facing, line: undefined })),
+  line: (id) => editor.begin("line", (line) => update(id, { line, facing: undefined, wide: undefined })),
+  crossing: (id) => editor.begin("door", (line) => layDoor(id, line)),
+  inside: (id) => editor.begin("inside", (inside) => update(id, { inside })),
+};
+
+function newForm(list, id) {
+  const form = find(list in AREAS ? "area" : `${list}-form`).content.firstElementChild.cloneNode(true);
+  form.querySelector(".settings")?.append(find("period").content.cloneNode(true));
+  form.dataset.id = id;
+  const choose = () => {
+    if (selected === id) return;
+    selected = id;
+    editor.cancel();
   };
-  form.addEventListener("click", ({ target }) => {
-    selected = item;
-    if (target.matches("button")) ({ remove, ...actions })[target.name]?.();
-    refresh();
+  form.addEventListener("input", (event) => take(event.target, itemOf(id)));
+  form.querySelector("[name=name]")?.addEventListener("keydown", choose);
+  form.addEventListener("click", ({ target, detail }) => {
+    // The second click of a double one would land on the row that has moved up.
+    if (target.name === "remove" && detail > 1) return;
+    if (target.name !== "remove") choose();
+    if (!target.matches("button")) return;
+    ACTIONS[target.name]?.(id);
+    changed();
   });
   return form;
 }
 
-function targetForm(target) {
-  const aim = (facing) => {
-    target.facing = facing;
-    delete target.line;
-  };
-  const lay = (line) => {
-    target.line = line;
-    delete target.facing;
-    delete target.wide;
-  };
-  const form = row("target", target, drawing.targets, {
-    zone: () => editor.begin("zone", (zone) => (target.zone = zone)),
-    everywhere: () => delete target.zone,
-    arrow: () => editor.begin("arrow", aim),
-    line: () => editor.begin("line", lay),
-  });
-  form.querySelector("[name=name]").addEventListener("focus", () => form.click());
-  form.addEventListener("input", (event) => {
-    take(event.target, target);
-    if ("facing" in target || target.wide) aim(target.facing);
-    refresh();
-  });
-  // A click reaches the form before the box's input event, and `refresh` would untick the box again.
-  form.querySelector("[name=wide]").addEventListener("click", (event) => event.stopPropagation());
-  return form;
+function add(list, values) {
+  draft.drawing[list].push({ id: (selected = newId()), ...values });
+  return selected;
 }
 
-function maskForm(mask, index) {
-  const form = row("mask", mask, drawing.masks, {});
-  form.querySelector("[name=select]").textContent = `Mask ${index + 1}`;
-  return form;
+function freshName(list, noun) {
+  let number = draft.drawing[list].length + 1;
+  while (draft.drawing[list].some(({ name }) => name === `${noun} ${number}`)) number += 1;
+  return `${noun} ${number}`;
 }
 
-function rebuild() {
-  find("targets").replaceChildren(...drawing.targets.map(targetForm));
-  find("masks").replaceChildren(...drawing.masks.map(maskForm));
+function travel(steps) {
+  if (editor.sketch?.points.length && steps < 0) return editor.takeBack();
+  const wasSketching = editor.sketch !== null;
+  editor.sketch = null;
+  document.activeElement.blur(); // or the field being typed in would keep its text
+  if (!wasSketching || steps > 0) draft.go(steps);
   refresh();
 }
 
-function adopt(answer) {
-  const index = drawing?.targets.indexOf(selected) ?? 0;
-  drawing = answer.drawing;
-  stored = JSON.stringify(drawing);
-  selected = drawing.targets[index];
-  rebuild();
+function askFromWhen(names) {
+  find("changed").textContent = names.map((name) => `“${name}”`).join(", ");
+  find("when").returnValue = "";
+  find("when").showModal();
+  return new Promise((resolve) => find("when").addEventListener("close", () => resolve(find("when").returnValue), { once: true }));
+}
+
+async function save() {
+  const names = draft.withChangedPast(site.today);
+  if (names.length) {
+    const choice = await askFromWhen(names);
+    if (choice === "today") draft.changeFromToday(site.today);
+    else if (choice === "correction") draft.correctThePast(site.today, site.uploads);
+    else return;
+    const { name } = itemOf(selected) ?? {};
+    if (name !== undefined && choice === "today") selected = listOf(selected).findLast((item) => item.name === name).id;
+  }
+  const [request, done] = draft.request();
+  const of = JSON.stringify(request.drawing);
+  outcome = { text: "Saving…", pending: true };
+  refresh();
+  try {
+    done((await ask("/save", request)).drawing);
+    outcome = { of, text: `Saved to ${site.file}` };
+  } catch (error) {
+    outcome = { of, text: `Not saved: ${error.message}`, failed: true };
+  }
+  refresh();
+}
+
+async function saveScene() {
+  find("save-scene").disabled = true;
+  say("scene-note", "Watching for ten seconds…");
+  try {
+    const { picture, file } = await ask("/scene");
+    Object.assign(find("scene"), { src: `data:image/jpeg;base64,${picture}`, hidden: false });
+    say("scene-note", `Saved to ${file}. If anyone is still in it, delete it and try again.`);
+  } catch (error) {
+    say("scene-note", `Not saved: ${error.message}`, true);
+  }
+  find("save-scene").disabled = false;
+}
+
+function showMarks({ marks, sizes }) {
+  const mark = ({ x, y, size, angle, sure, kind }) => {
+    const radius = Math.max(0.8 * size, seen.width / 100);
+    const style = `${kind} ${sure ? "" : "unsure"}`;
+    const [across, down] = [Math.sin, Math.cos].map((part) => radius * part((angle * Math.PI) / 180));
+    const nose = element("path", { class: `nose ${style}`, d: `M${x + across} ${y + down}l${across} ${down}` });
+    return [element("circle", { class: `mark ${style}`, cx: x, cy: y, r: radius }), nose];
+  };
+  find("marks").replaceChildren(...marks.flatMap(mark));
+  if (!sizes) return say("hint", "No heads seen yet. Have someone walk by: if they get no ring, the camera is too far away.");
+  const fault = `Heads are too small to tell who looks: many are under ${sizes.needed} pixels. Move closer, or raise the resolution.`;
+  say("hint", sizes.too_small ? fault : `Heads are about ${sizes.median} pixels tall, which is enough.`, sizes.too_small);
 }
 
 function showFrame(frame) {
+  seen = frame.seen;
   find("picture").src = `data:image/jpeg;base64,${frame.picture}`;
-  find("picture").parentElement.style.setProperty("--aspect", frame.width / frame.height);
-  editor.resize(frame.width, frame.height);
-  const ring = ({ x, y, size, looking }) =>
-    element("circle", { class: looking ? "mark looking" : "mark", cx: x, cy: y, r: 0.8 * size });
-  find("marks").replaceChildren(...frame.marks.map(ring));
-  const { sizes } = frame;
-  if (!sizes) say("hint", "No heads seen yet. Have someone walk through the picture: if they get no box, the camera is too far away.", false);
-  else if (sizes.too_small) {
-    const fault = `Heads are too small to tell who looks: ${Math.round(100 * sizes.small)}% are under ${sizes.needed} pixels`;
-    say("hint", `${fault}. Move the camera closer, raise its resolution or use a narrower lens.`, true);
-  } else say("hint", `Heads are about ${sizes.median} pixels tall, which is enough. In view now: ${frame.heads}.`, false);
+  document.body.style.setProperty("--aspect", seen.width / seen.height);
+  editor.resize(seen.width, seen.height);
+  showMarks(frame);
+}
+
+// What the marks are judged by. Dates and doors play no part in who faces a target now.
+function marksDraft() {
+  const targets = [selectedTarget()].filter(Boolean).map(({ since, until, ...target }) => target);
+  return toConfig({ ...draft.drawing, targets, doors: [] });
 }
 
 async function watch() {
-  let after = null;
+  let [after, problem, lastHeld] = [null, "", ""];
   for (;;) {
-    let problem = "";
-    if (!document.hidden && !find("freeze").checked) {
-      const draft = { targets: [selectedTarget()].filter(Boolean), view: drawing.view };
-      const frame = await ask("/frame", { after, draft }).catch((error) => ({ problem: error.message }));
-      [after, problem] = [frame.number, frame.problem ?? ""];
-      if (!problem && !find("freeze").checked) showFrame(frame);
-      say("problem", problem, true);
+    const [held, current] = [find("freeze").checked && seen, marksDraft()];
+    // A held picture is marked again when the drawing changes, and every few seconds to show that the page is open.
+    const state = held && JSON.stringify([current, Math.floor(Date.now() / 5000)]);
+    if (!document.hidden && (!held || state !== lastHeld)) {
+      const answer = await (held ? ask("/marks", { seen, draft: current }) : ask("/frame", { after, draft: current })).catch(
+        (error) => ({ problem: error.message }),
+      );
+      [after, problem, lastHeld] = [answer.number, answer.problem ?? "", state];
+      if (!problem && held) showMarks(answer);
+      else if (!problem && !(find("freeze").checked && seen)) showFrame(answer);
+      if (!held || problem) say("problem", problem || answer.fault || "", true);
       find("picture").classList.toggle("stale", Boolean(problem));
     }
     await new Promise((resolve) => setTimeout(resolve, problem ? 1000 : 60));
   }
 }
 
-find("add-target").addEventListener("click", () => {
-  let number = drawing.targets.length + 1;
-  while (drawing.targets.some((target) => target.name === `target ${number}`)) number += 1;
-  const target = (selected = { name: `target ${number}`, facing: 0, tolerance: 45 });
-  drawing.targets.push(target);
-  rebuild();
-  editor.begin("zone", (zone) => (target.zone = zone));
-});
-find("add-mask").addEventListener("click", () =>
-  editor.begin("mask", (mask) => {
-    drawing.masks.push((selected = mask));
-    rebuild();
-  }),
-);
-find("finish").addEventListener("click", () => editor.finish());
-find("cancel").addEventListener("click", () => editor.cancel());
-find("view").addEventListener("input", (event) => {
-  take(event.target, drawing.view);
-  refresh();
-});
-find("save").addEventListener("click", async () => {
-  try {
-    const answer = await ask("/save", { drawing, based_on: JSON.parse(stored) });
-    adopt(answer);
-    say("saved", `Saved to ${answer.file}`, false);
-  } catch (error) {
-    say("saved", `Not saved: ${error.message}`, true);
-  }
-});
-window.addEventListener("beforeunload", (event) => unsaved() && event.preventDefault());
+function onKey(event) {
+  const typing = event.target.matches("input:not([type=checkbox]), select");
+  const key = event.key.toLowerCase();
+  if (find("when").open) return;
+  if ((event.ctrlKey || event.metaKey) && (key === "z" || key === "y")) travel(key === "y" || event.shiftKey ? 1 : -1);
+  else if (editor.sketch && key === "escape") editor.cancel();
+  else if (typing) return;
+  else if (editor.sketch && key === "enter") editor.finish();
+  else if (editor.sketch && key === "backspace") editor.takeBack();
+  else if (key === "delete" && itemOf(selected)) remove(selected);
+  else return;
+  event.preventDefault();
+}
+
+const BUTTONS = {
+  "add-target": () => ACTIONS.zone(add("targets", { name: freshName("targets", "target"), facing: 0, tolerance: 45 })),
+  "add-door": () => editor.begin("door", (line) => layDoor(add("doors", { name: freshName("doors", "door") }), line)),
+  "add-staff": () => editor.begin("staff", (points) => add("staff", { points })),
+  "add-mask": () => editor.begin("mask", (points) => add("masks", { points })),
+  finish: () => editor.finish(),
+  cancel: () => editor.cancel(),
+  undo: () => travel(-1),
+  redo: () => travel(1),
+  save,
+  "save-scene": saveScene,
+};
 
 sessionStorage.setItem("key", document.querySelector("meta[name=key]").content || sessionStorage.getItem("key"));
 history.replaceState(null, "", "/");
 try {
-  adopt(await ask("/load"));
-  document.querySelector("main").hidden = false;
+  const { drawing, file } = await ask("/load");
+  draft = new Draft(drawing, file);
+  selected = draft.drawing.targets.find((target) => !hasEnded(target, site.today))?.id;
+  for (const [id, action] of Object.entries(BUTTONS)) find(id).addEventListener("click", action);
+  for (const button of find("when").querySelectorAll("button")) button.addEventListener("click", () => find("when").close(button.value));
+  find("view").addEventListener("input", (event) => take(event.target, draft.drawing.view));
+  document.addEventListener("keydown", onKey);
+  find("legend").open = matchMedia("(min-width: 60rem) and (min-height: 33rem)").matches;
+  document.body.classList.add("ready");
+  refresh();
   watch();
 } catch (error) {
   say("problem", error.message, true);
