@@ -5,7 +5,7 @@
 ## picamera, a USB camera (/dev/v4l/by-id/...), or an rtsp:// or http:// address.
 source: picamera
 
-## Only for source: picamera.
+## Only for a Pi camera, though a USB camera also takes width, height and fps.
 # camera:
 #   profile: auto        # or v2, v2-noir, module3, module3-wide, hq; only v2-noir has to be named
 #   width: 1024          # pixels; the whole view is kept. More gives larger heads and fewer frames a second
@@ -40,7 +40,19 @@ source: picamera
 #     zone: [[0.1, 0.4], [0.9, 0.4], [0.9, 1], [0.1, 1]]   # where heads count; default: everywhere
 #     facing: 0          # of someone looking at it: 0 the camera, 90 the picture's right, 270 its left
 #     tolerance: 45      # degrees to either side
+#     door: entrance     # to count the watchers who then come in
 
-## Nothing leaves this device unless you set this. The token goes in /etc/crowdgaze/upload-token.
+## People are counted in and out as their heads cross the line.
+# doors:
+#   - name: entrance
+#     line: [[0.4, 0.2], [0.4, 0.9]]
+#     inside: [0.9, 0.5]
+
+## Whoever stays in one of these areas is left out of the figures.
+# staff:
+#   - [[0.8, 0.1], [1, 0.1], [1, 0.4]]
+
+## Nothing leaves this device unless you set this, as `sudo crowdgaze enrol` does.
 # upload:
 #   url: https://example.org/poses
+#   proxy: http://proxy.example.org:3128

@@ -7,6 +7,7 @@ export PATH=$PATH:/usr/sbin:/sbin
 REPO=$(cd "$(dirname "$(readlink -f "$0")")/.." && pwd)
 PREFIX=/opt/crowdgaze
 CURRENT=$PREFIX/current
+LOG_COPY=$PREFIX/log-before-upgrade
 COMMAND=/usr/local/bin/crowdgaze
 CONFIG=/etc/crowdgaze/crowdgaze.yaml
 STATE=/var/lib/crowdgaze
@@ -157,11 +158,39 @@ switch_to() {
     run systemctl enable --quiet crowdgaze
 }
 
+log_format() { "$1/bin/python" -I -c 'from crowdgaze.log.database import FORMAT_VERSION as v; print(v)' 2>/dev/null; }
+
+# The old version cannot write a log that the new one has converted, so going back takes a copy.
+copy_the_log() {
+    log=$("$release/bin/python" -I -c 'from crowdgaze.config import SYSTEM_CONFIG, load_config
+print(load_config(SYSTEM_CONFIG).log.path)')
+    [[ -e $log ]] || return 0
+    step "Copying the log, whose format will change, until the new version has proved itself"
+    if "$previous/bin/crowdgaze" status --check &>/dev/null; then watching=watching; fi
+    systemctl stop crowdgaze
+    rm -rf $LOG_COPY
+    mkdir -m 700 $LOG_COPY
+    local file
+    for file in "$log"{,-wal}; do
+        [[ ! -e $file ]] || cp -a "$file" $LOG_COPY || fail "there is no room for a copy of $log"
+    done
+    copied=true
+}
+
+restore_the_log() {
+    systemctl stop crowdgaze
+    rm -f "$log"{-wal,-shm,-journal}
+    mv -f $LOG_COPY/* "${log%/*}"
+}
+
 start_release() {
-    step "Starting the service"
     switched=true
+    if [[ -n $previous ]] && ! $dry_run && [[ $(log_format "$previous") != "$(log_format "$release")" ]]; then
+        copy_the_log
+    fi
+    step "Starting the service"
     switch_to "$release"
-    run "$release/bin/python" -I -m crowdgaze.service.installed start
+    run "$release/bin/python" -I -m crowdgaze.service.installed start ${watching:+"$watching"}
 }
 
 # Runs on every exit, an interrupt or a dropped SSH connection included, until the new version has started.
@@ -171,13 +200,14 @@ roll_back() {
     if $switched; then
         journalctl --unit crowdgaze --lines 10 --no-pager --output cat >&2
         if [[ -n $previous ]]; then
+            if $copied; then restore_the_log; fi
             switch_to "$previous"
             systemctl restart crowdgaze
         else
             remove_service
         fi
     fi
-    rm -rf "$release"
+    rm -rf "$release" $LOG_COPY
     if [[ -n $previous ]]; then
         say "install.sh: the upgrade failed, and the old version is still in service"
     else
@@ -240,7 +270,7 @@ install_or_upgrade() {
     stamp=$(date +%Y%m%d-%H%M%S)
     release=$PREFIX/release-$stamp-$$
     previous=$(readlink -e $CURRENT || true)
-    switched=false
+    switched=false copied=false watching=''
     $dry_run || trap roll_back EXIT
     install_packages
     build_release
@@ -248,6 +278,7 @@ install_or_upgrade() {
     check_release
     start_release
     trap - EXIT
+    run rm -rf $LOG_COPY
     remove_old_releases
     turn_on_watchdog
     if $boot_files; then edit_boot_files; fi

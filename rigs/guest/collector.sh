@@ -2,11 +2,11 @@
 # From an empty server to an enrolled Pi, by the commands of docs/collector.md.
 . "$(dirname "$0")/common.sh"
 
-# step N [ID]: runs the page's Nth block of shell, on loopback.
+# step N: runs the page's Nth block of shell, on loopback.
 step() {
     local commands
     commands=$(awk -v wanted="$1" '/^```/ {inside = /^```sh$/ && ++seen == wanted; next} inside' $CLONE/docs/collector.md |
-        sed "s/collector.example.org/localhost/; s/0\.0\.0\.0/127.0.0.1/; s/ ID / ${2:-} /")
+        sed "s/collector.example.org/localhost/; s/0\.0\.0\.0/127.0.0.1/")
     (cd $CLONE && as_pi bash -euc "$commands")
 }
 has_poses() { (($(crowdgaze-collector poses "$id" | wc -l) > $1)); }
@@ -18,13 +18,17 @@ systemd-analyze security --threshold=25 --no-pager crowdgaze-collector | tail -n
 [[ -z $(systemd-analyze verify crowdgaze-collector.service 2>&1) ]]
 refused "Permission denied" runuser -u neighbour -- crowdgaze-collector devices
 
-checking "the Pi"
-installer >/dev/null
+checking "the Pi is installed and enrolled in one step"
+invite=$(step 2 | grep -o 'https://[^ ]*' | head -n 1)
+enrolled=$(installer --enrol "$invite" 2>&1)
+id=$(sed -n 's/^Enrolled .* as \(.*\)\.$/\1/p' <<<"$enrolled")
+[[ -n $id && $(stat -c %a /etc/crowdgaze/upload-token) == 600 ]]
 install -m 644 $CLONE/edge/crowdgaze/assets/demo.mp4 /srv
 sed -i "s,^source:.*,source: loop:/srv/demo.mp4," $CONFIG
-id=$(step 2)
-step 3 "$id"
-step 4
+
+checking "a used invite is refused, and the service stays"
+refused "running, but has not joined" installer --enrol "$invite"
+[[ $(unit ActiveState) == active ]]
 
 checking "poses arrive, and the page shows the site"
 within 120 has_poses 1

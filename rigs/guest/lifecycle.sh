@@ -104,11 +104,17 @@ refused "old version is still in service" installer
 mv $CLONE/away $CLONE/pyproject.toml
 [[ $(unit MainPID) == "$pid" ]]
 
-checking "an upgrade that dies at the start is rolled back"
-cp $CLONE/edge/crowdgaze/commands/run.py /tmp/run.py
-echo "raise SystemExit('a broken release')" >>$CLONE/edge/crowdgaze/commands/run.py
-refused "old version is still in service" installer
-cp /tmp/run.py $CLONE/edge/crowdgaze/commands/run.py
+checking "an upgrade that converts the log and then dies is rolled back, log and all"
+before=$(poses)
+cp -a $CLONE/edge /tmp
+echo "FORMAT_VERSION += 1" >>$CLONE/edge/crowdgaze/log/database.py
+cat >>$CLONE/edge/crowdgaze/commands/run.py <<'END'
+__import__("sqlite3").connect("/var/lib/crowdgaze/poses.db").execute("PRAGMA user_version = 99").connection.close()
+raise SystemExit("a broken release")
+END
+refused "Copying the log.*old version is still in service" installer
+cp -a /tmp/edge $CLONE
+more_poses_than "$before"
 [[ $(echo /opt/crowdgaze/release-*) == "$release" && $(unit ActiveState) == active ]]
 keeps_logging
 
