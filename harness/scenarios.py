@@ -20,6 +20,7 @@ from crowdgaze_export.render.street import Camera
 from crowdgaze_export.render.traffic import Car
 
 CAMERA = Camera()
+HEAD_METRES = 0.235
 
 
 def cast(data: Path) -> Iterator[Path]:
@@ -63,15 +64,21 @@ def crowd(data: Path, seconds: float = 20, count: int = 50) -> Scene:
     return Scene(people, seconds, camera=Camera(7, 22, 52, (768, 576)), seed=50, wall=26)
 
 
-def glancers(data: Path, seed: int, count: int = 10) -> Scene:
-    """Each walker's head turns 70 degrees from their path, to either side, for 1.5 s."""
-    scene, rng = passers(data, seed, count=count), np.random.default_rng(seed)
+def glancers(data: Path, seed: int, glance: float = 1.5, head: float | None = None) -> Scene:
+    """Each of ten walkers turns 70 degrees from their path, to either side, for `glance` seconds.
+
+    Their heads are about `head` pixels high, or of many sizes.
+    """
+    depths = np.linspace(4, 30, 261)
+    sizes = np.array([HEAD_METRES * CAMERA.project(0, 1.65, z)[2] for z in depths])
+    near, far = depths[abs(sizes / head - 1) < 0.06][[0, -1]] if head else (5, 12)
+    scene, rng = passers(data, seed, depths=(near, far), count=10), np.random.default_rng(seed)
     people = []
     for number, person in enumerate(scene.people):
         route = [(seconds + 1.2 * number, x, z) for seconds, x, z in person.route]
         start = (route[0][0] + route[-1][0]) / 2 - rng.uniform(0.3, 1.2)
         people.append(
-            replace(person, route=route, glances=[Glance(start, start + 1.5, rng.choice([-70, 70]))])
+            replace(person, route=route, glances=[Glance(start, start + glance, rng.choice([-70, 70]))])
         )
     return replace(scene, people=people, seconds=max(p.route[-1][0] for p in people))
 

@@ -7,9 +7,13 @@ CROP_SIZE = 24
 
 
 def resize_crop(image: np.ndarray, side: int = CROP_SIZE) -> np.ndarray:
-    """A picture of one head, of any size, as a square."""
-    shrinking = min(image.shape[:2]) > side
-    return cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
+    """A picture of one head, of any size, as a square. It is never stretched: its edges are repeated."""
+    (height, width), longer = image.shape[:2], max(image.shape[:2])
+    if longer > side:
+        shrunk = (max(round(length * side / longer), 1) for length in (width, height))
+        image = cv2.resize(image, tuple(shrunk), interpolation=cv2.INTER_AREA)
+        (height, width), longer = image.shape[:2], side
+    return cut(image, width / 2, height / 2, longer / side, side, side)
 
 
 def cut(image: np.ndarray, x: float, y: float, step: float, width: int, height: int) -> np.ndarray:

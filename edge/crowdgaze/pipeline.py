@@ -66,7 +66,7 @@ class Pipeline:
         self.stage_seconds: dict[str, float] = defaultdict(float)
         self._model, self._masks, self._every_frame = model, Masks(masks), every_frame
         self._detector, self._framer = Detector(detector), Framer(detector)
-        self._tracker, self._hindsight = Tracker(), Hindsight(model.decode)
+        self._tracker = Tracker()
         self._shape: tuple[int, ...] = ()
         self._seconds = self._key_seconds = self._lap_began = 0.0
         # Inside, frames are counted, since a source's own numbers may begin again.
@@ -99,6 +99,8 @@ class Pipeline:
 
     def flush(self) -> list[Sighting]:
         """Gives the frames still held back, and ends every track."""
+        if not self._shape:
+            return []
         self._tracker.end_all()
         self._shape = ()
         return self._numbered(self._hindsight.flush())
@@ -106,7 +108,8 @@ class Pipeline:
     def _begin(self, image: np.ndarray) -> None:
         self._shape, self._key_seconds = image.shape, -np.inf
         first, self._zoom = _reduced(image)
-        self._background, self._perspective = Background(first), Perspective()
+        self._background, self._perspective = Background(first), Perspective(max(image.shape))
+        self._hindsight = Hindsight(self._model.decode, self._perspective)
         self._lookout = Lookout(self._background.changed.shape)
         self._reader = Reader(self._model, self._framer, self._every_frame)
 

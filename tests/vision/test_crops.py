@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -26,6 +27,15 @@ def test_a_head_cut_from_a_frame_matches_the_same_head_saved_as_a_file(size, lef
     (from_frame,) = head_crops(frame, np.array([[left + size / 2, top + size / 2, size]]))
     from_file = resize_crop(frame[top : top + size, left : left + size])
     assert abs(from_frame.astype(int) - from_file).max() <= 2
+
+
+@given(st.integers(6, 90), st.floats(0.6, 1))
+def test_a_narrow_crop_is_not_stretched(radius, narrowing):
+    frame = cv2.circle(np.zeros((400, 400, 3), np.uint8), (200, 200), radius, (255,) * 3, -1)
+    half_width = max(int(2 * radius * narrowing), radius + 2)
+    crop = resize_crop(frame[200 - 2 * radius : 200 + 2 * radius, 200 - half_width : 200 + half_width])
+    _, _, width, height = cv2.boundingRect((crop[..., 0] > 127).view(np.uint8))
+    assert abs(width - height) <= 1
 
 
 def test_a_large_head_is_averaged_and_not_aliased():

@@ -1,24 +1,22 @@
 """Holds frames back briefly, so that a track's start, gaps and direction are judged from both sides."""
 
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from crowdgaze.angles import turn
-from crowdgaze.direction.decoding import OUTPUTS
+from crowdgaze.direction.decoding import BACKGROUND_CLASS, OUTPUTS
 from crowdgaze.heads import Heads, Sighting
+from crowdgaze.vision.perspective import Perspective
+from crowdgaze.vision.turning import Decoder, facing
 
 DELAY_SECONDS = 0.5 - 1e-6
-# Readings are weighted by a bell curve, this wide towards the future.
-SMOOTHING_SECONDS = 0.35
-# Its width towards the past, by the head's size in pixels: single frames of the smallest heads say little.
-MEMORY_BY_SIZE = ((9, 12.5), (1.2, 0.45))
 PAST_SECONDS = 2.0 + 1e-6
 LONGEST_GAP = 1.1  # seconds between two detections that are joined up
 LEAST_CHANCE = 0.6  # of being a head, averaged over the detections around a moment
 CHANCE_SECONDS = 0.6  # the width of that average
+MOST_BACKGROUND = 0.5  # the mean chance of it that the direction model may give a head
 
 # One look at one person's head. Its chance is 0 where the head was not detected, but only expected.
 READING = np.dtype(
@@ -30,7 +28,6 @@ READING = np.dtype(
         ("probabilities", np.float32, len(OUTPUTS)),
     ]
 )
-Decoder = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass
@@ -43,8 +40,8 @@ class _KeyFrame:
 class Hindsight:
     """Who is where is settled on key frames, those that the detector saw. The others are placed between."""
 
-    def __init__(self, decode: Decoder) -> None:
-        self._decode = decode
+    def __init__(self, decode: Decoder, perspective: Perspective) -> None:
+        self._decode, self._perspective = decode, perspective
         self._keys: deque[_KeyFrame] = deque()
         self._settled = 0  # how many of them are in the past
         self._last = Heads.empty()
@@ -105,20 +102,17 @@ class Hindsight:
             & (apart[after] - apart[before] < LONGEST_GAP)
         )
         shown &= near @ grid["chance"] >= LEAST_CHANCE * (near @ seen)
+        shown &= grid["probabilities"][..., BACKGROUND_CLASS].sum(axis=0) <= MOST_BACKGROUND * seen.sum(
+            axis=0
+        )
         grid, before, after, columns = grid[:, shown], before[shown], after[shown], np.arange(shown.sum())
         share = apart[before] / (apart[before] - apart[after] - 1e-9)
         first, last = grid["head"][before, columns], grid["head"][after, columns]
         x, y, size = (first + share[:, None] * (last - first)).T
 
-        probabilities, apart = grid["probabilities"], apart[:, None]
-        widths = np.where(apart < 0, np.interp(size, *MEMORY_BY_SIZE), SMOOTHING_SECONDS)
-        weights = np.exp(-0.5 * (apart / widths) ** 2) * grid["chance"]
-        # Readings that disagree with the first estimate count for less, which keeps a glance's edges sharp.
-        weights *= np.sqrt((probabilities * _mean(weights, probabilities)).sum(axis=2) + 0.02)
-        own = probabilities[np.where(share < 0.5, before, after), columns]
-        angles, confidence = self._decode(np.vstack([own, _mean(weights, probabilities)]))
-        count = len(columns)
-        return Heads(numbers[shown], x, y, size, angles[:count], angles[count:], confidence[count:])
+        own = grid["probabilities"][np.where(share < 0.5, before, after), columns]
+        smoothed = facing(apart, grid, self._perspective, self._decode)
+        return Heads(numbers[shown], x, y, size, self._decode(own)[0], *smoothed)
 
     def _between(self, key: _KeyFrame, then: Heads, until: float) -> list[Sighting]:
         """The frames that follow `key`, up to the next key frame's heads."""
@@ -157,9 +151,3 @@ class Hindsight:
             angles[rows] = self._decode(readings["probabilities"][own])[0]
             return replace(heads, frame_angle=angles)
         return heads
-
-
-def _mean(weights: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """[frames, tracks] and [frames, tracks, classes] to [tracks, classes]."""
-    total = np.einsum("ft,ftc->tc", weights, probabilities)
-    return total / total.sum(axis=1, keepdims=True)

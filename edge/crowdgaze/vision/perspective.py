@@ -13,13 +13,16 @@ SHORTEST = 4.0  # in place of ADULT, for a child or someone seated
 # They are bounded, so that people on a lower floor are still found when they are plain to see.
 ODDS_BY_RATIO = ((0.48, 0.8), (4.0, 0.0))
 PLAIN_CHANCE = 0.9
+FOCAL_WIDTHS = 1.0  # a lens of 53 degrees. One half as long again would turn a course by 12 degrees at most
 BODY = (-1.5, 0.8, 1.5, ADULT)
 
 
 class Perspective:
     """Whoever stands lower in the picture is nearer, so their head cannot be much smaller."""
 
-    def __init__(self) -> None:
+    def __init__(self, width: int = 1) -> None:
+        self._focal = FOCAL_WIDTHS * width
+        self._drop = 0.0  # from the camera down to people's heads, in head heights
         self._heads = np.empty((0, 3))
         self._feet = self._sizes = np.zeros(1)
         self._learned = -np.inf
@@ -33,6 +36,23 @@ class Perspective:
         behind = np.maximum(behind, hiding.max(axis=1, initial=0))
         return np.interp(size / np.maximum(behind, 1), *ODDS_BY_RATIO)
 
+    def approach(
+        self,
+        size: np.ndarray,
+        down: np.ndarray,
+        down_doubt: np.ndarray,
+        growth: np.ndarray,
+        growth_doubt: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """How fast each head comes nearer, and the variance of that. All speeds are in head heights a second.
+
+        It shows in two ways, each given with its variance: the head moves down the picture, and it grows.
+        """
+        sine = np.minimum(self._drop * size / self._focal, 0.9)
+        swelling = np.sqrt(1 - sine**2) * size / self._focal
+        doubt = 1 / (sine**2 / down_doubt + swelling**2 / growth_doubt)
+        return (sine * down / down_doubt + swelling * growth / growth_doubt) * doubt, doubt
+
     def learn(self, seconds: float, found: Detections) -> None:
         if seconds - self._learned < LEARN_SECONDS or not len(found):
             return
@@ -41,6 +61,7 @@ class Perspective:
         if bands := min(len(self._heads) // BATCH, BANDS):
             each = len(self._heads) // bands
             _, y, size = self._heads[: bands * each].T
+            self._drop = y.std() / np.hypot(size.std(), 0.05 * size.mean())
             order = (y + ADULT * size).argsort().reshape(bands, each)
             self._feet = (y + ADULT * size)[order[:, each // 2]]
             self._sizes = np.sort(size[order])[:, each // 2]
