@@ -100,6 +100,24 @@ def test_a_removed_target_leaves_its_neighbour_alone(file):
     assert "window" not in file.read_text()
 
 
+@pytest.mark.parametrize("name", ["poster", "window #1"])
+def test_comments_stay_with_their_own_target_through_a_removal_and_a_rename(file, name):
+    before = load_drawing(file)
+    after = before | {"targets": [before["targets"][1] | {"name": name}]}
+    save_drawing(file, after, before, {"targets": [1]})
+    key, item, *rest = file.read_text().split("targets:")[1].splitlines()
+    assert "in order of rent" in key and name in item and item.endswith("# temporary")
+    assert rest[:3] == ["# Comments on what was removed:", "# the big one", "# repainted"]
+
+
+def test_doors_and_staff_areas_are_saved_and_opening_hours_left_as_typed(file):
+    file.write_text("opening_hours: mon-fri 9-17\n")
+    door = {"name": "in", "line": TRIANGLE[:2], "inside": [0.2, 0.5], "since": "2026-05-11"}
+    save(file, lambda drawn: drawn.update(doors=[door], staff=[TRIANGLE]))
+    assert (load_drawing(file)["doors"], load_drawing(file)["staff"]) == ([door], [TRIANGLE])
+    assert file.read_text().startswith("opening_hours: mon-fri 9-17\n")
+
+
 def changes(draw, drawn):
     targets, masks = drawn["targets"], drawn["masks"]
     for action in draw(
