@@ -61,6 +61,7 @@ CONFIGS = [
         "  fps: 5\n  targets:\n  -\n  - name: |\n      b\n",
     ),
     "\ufeff" + WRITTEN.replace("\n", "\r\n"),
+    WRITTEN.replace("\n", "\r"),
 ]
 
 
@@ -165,7 +166,7 @@ def test_any_edits_read_back_and_keep_every_comment(text, data):
         for _ in range(2):
             assert save(file, lambda drawn: changes(data.draw, drawn)) == load_drawing(file)
         result = file.read_bytes().decode()
-    for kept in re.findall(r"(?m)(?:^|(?<= ))#(?!1)[^\r\n]*|^(?:source|log|timezone):.*", text):
+    for kept in re.findall(r"(?m)(?:^|(?<= ))#(?!1)[^\r\n]*|^(?:source|log|timezone):[^\r\n]*", text):
         assert kept in result
     assert result.count("\r\n") == (result.count("\n") if "\r\n" in text else 0)
 

@@ -31,9 +31,11 @@ def edited(
     A list with no `origins` has them guessed. With `afresh`, the keys are written anew, which frees them of
     anchors and merges.
     """
-    mark, newline = "\ufeff" * text.startswith("\ufeff"), "\r\n" if "\r\n" in text else "\n"
+    mark = "\ufeff" * text.startswith("\ufeff")
+    newline = next((each for each in ("\r\n", "\r") if each in text), "\n")
+    text = re.sub(r"\r\n?", "\n", text)
     ending = "\n" if text and not text.endswith("\n") else ""
-    text = text.removeprefix(mark).replace("\r\n", "\n") + ending
+    text = text.removeprefix(mark) + ending
     root = yaml.compose(text, StrictLoader)
     if isinstance(root, yaml.MappingNode) and root.flow_style:
         text = _with_comments_of(text, _dump(_styled(yaml.load(text, StrictLoader) | new)))
