@@ -18,7 +18,8 @@ import numpy as np
 from benchmarks.attention_scenes import Layout, layouts, stage
 from crowdgaze.angles import turn
 from crowdgaze.attention.periods import ALL_TIME
-from crowdgaze.attention.report import WHOLE_FRAME, Report, build_report
+from crowdgaze.attention.report import Report, build_report
+from crowdgaze.attention.subjects import WHOLE_FRAME
 from crowdgaze.config.site import Site, Target
 from crowdgaze.direction.model import DirectionModel
 from crowdgaze.heads import Frame
@@ -27,7 +28,7 @@ from crowdgaze.log.writer import LogWriter
 from crowdgaze.pipeline import Pipeline
 from crowdgaze.polygons import inside
 from crowdgaze.poses import Poses, Run, Span
-from crowdgaze.reports.output import write_passers
+from crowdgaze.reports.rows import write_passers
 from crowdgaze.sources.recordings import VideoFile
 from crowdgaze_export.render.scenes import Scene
 from harness.data import DATA
@@ -172,8 +173,8 @@ def real(data: Path, folder: Path) -> bool:
     errors = direction_errors(log, data / "pets09" / "truth.csv")
     print(f"       its mean direction error: {np.abs(np.concatenate(errors)[:, 0]).mean():.0f} degrees")
     for size, heads in ((None, "at their own size"), (24, "on heads of 24 px")):
-        total = side_on(errors, size).total
-        sums, flags = total.sums(0), total.flags(0)
+        sums = side_on(errors, size).total.sums(0)
+        flags = sums.flags
         share = sums.watchers / sums.passers
         text = f"those errors {heads}: {share:.1%} of {sums.passers:.0f} side-on walkers watch"
         met &= verdict(f"{text}; flags: {flags} (10% or a flag)", share <= 0.1 or bool(flags))

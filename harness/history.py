@@ -20,7 +20,7 @@ class MemoryHistory:
         since, until = _bounds(since_ms, until_ms)
         return [span for span in self.watched if span.end_ms >= since and span.start_ms < until]
 
-    def poses(self, since_ms, until_ms, *, run):
+    def poses(self, since_ms, until_ms, *, run=None):
         since, until = _bounds(since_ms, until_ms)
         poses = self.held[(self.held.time_ms >= since) & (self.held.time_ms < until)]
         return [poses[start : start + self.batch] for start in range(0, len(poses), self.batch)]

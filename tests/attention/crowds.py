@@ -9,7 +9,7 @@ from crowdgaze.config.site import Site, Target
 from crowdgaze.heads import Heads, Sighting
 from crowdgaze.log.writer import LogWriter
 from crowdgaze.poses import Poses, Run, Span
-from crowdgaze.reports.output import figures
+from crowdgaze.reports.document import figures, row_values
 from harness.history import MemoryHistory
 
 WIDTH, HEIGHT = 800, 600
@@ -37,7 +37,7 @@ def in_order(people):
 
 def watched(start, end, fps, **options):
     length_ms = round((end - start) * 1000)
-    return Span(0, RUN.id, round(start * 1000), 0, length_ms, round((end - start) * fps), **options)
+    return Span(0, RUN.id, round(start * 1000), 0, length_ms, round((end - start) * fps), poses=1, **options)
 
 
 def history(people, spans=None, batch=10**9):
@@ -47,7 +47,12 @@ def history(people, spans=None, batch=10**9):
 
 
 def totals(*people, site=SIGN):
-    return figures(build_report(history(people), site).total, 0)
+    report = build_report(history(people), site)
+    return figures(report, 0, report.total.sums(0))
+
+
+def column(report, key, by="hour", subject=0):
+    return [row_values(report, subject, part)[key] for part in report.totals_by(by)]
 
 
 def log_run(path, people, start=NOON, seconds=60, fps=5, **options):

@@ -93,7 +93,8 @@ def test_the_tilt_is_estimated_from_the_heads(camera):
         for n in range(150)
     ]
     site = replace(site_with_line(camera, (-3, 6), (-3, 9)), view=View(camera.field_of_view))
-    assert build_report(history(people), site).survey.tilt == pytest.approx(camera.tilt, abs=4)
+    (view,) = build_report(history(people), site).views.values()
+    assert view.tilt == pytest.approx(camera.tilt, abs=4)
 
 
 def test_a_concave_zone_and_the_edges_of_the_frame():

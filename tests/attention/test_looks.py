@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from crowdgaze.attention import passages
+from crowdgaze.attention import stream
+from crowdgaze.attention.periods import ALL_TIME
 from crowdgaze.attention.report import build_report
 from crowdgaze.config.site import Target
 from tests.attention.crowds import SIGN, history, person, totals
@@ -85,14 +86,17 @@ def test_only_time_in_the_zone_counts():
         person("L" * 20, track=3, x=600),
         site=site,
     )
-    assert result == {
-        "passers": 2,
-        "watchers": 1,
-        "attention_seconds": 2,
-        "dwell_seconds": 2,
-        "conversion": 0.5,
-        "looks": 1,
-    }
+    assert (
+        result.items()
+        >= {
+            "passers": 2,
+            "watchers": 1,
+            "attention_seconds": 2,
+            "dwell_seconds": 2,
+            "conversion": 0.5,
+            "looks": 1,
+        }.items()
+    )
 
 
 def test_a_mask_drawn_later_applies_to_old_poses():
@@ -114,7 +118,7 @@ def test_batches_change_nothing_and_attention_stays_within_dwell(crowd, batch):
     people = [person(script, track, start) for track, (script, start) in enumerate(crowd)]
     whole = build_report(history(people), SIGN)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(passages, "BATCH", batch)
+        patch.setattr(stream, "BATCH", batch)
         pieces = build_report(history(people, batch=7), SIGN)
     np.testing.assert_allclose(pieces.total.table, whole.total.table)
     np.testing.assert_allclose(pieces.occupancy.seconds, whole.occupancy.seconds)
@@ -124,14 +128,17 @@ def test_batches_change_nothing_and_attention_stays_within_dwell(crowd, batch):
 
 
 def test_someone_who_stays_for_hours_is_one_passer_and_is_not_held_in_memory(monkeypatch):
-    monkeypatch.setattr(passages, "BATCH", 1000)
+    monkeypatch.setattr(stream, "BATCH", 1000)
     clerk = person("L" * 5 * 3600 * 2)
-    assert max(len(poses) for poses, _, _ in passages._windows([clerk])) < 1200
-    assert totals(clerk) == {
-        "passers": 1,
-        "watchers": 1,
-        "attention_seconds": 7200,
-        "dwell_seconds": 7200,
-        "conversion": 1,
-        "looks": 1,
-    }
+    assert max(len(poses) for poses, _, _ in stream.Stream(history([clerk]), ALL_TIME).windows()) < 1200
+    assert (
+        totals(clerk).items()
+        >= {
+            "passers": 1,
+            "watchers": 1,
+            "attention_seconds": 7200,
+            "dwell_seconds": 7200,
+            "conversion": 1,
+            "looks": 1,
+        }.items()
+    )

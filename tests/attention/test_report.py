@@ -103,6 +103,8 @@ def test_csv_by_hour_and_by_passer(report, log):
     "flags", [["--split", "2026-05-04 13:00"], ["--compare", "2026-05-04", "2026-05-04 13:00"]]
 )
 def test_two_periods_compared(report, log, flags):
+    flags = [flag.replace("13:00", "12:30") for flag in flags]
+    log_run(log, [person("L" * 10), person("L" * 15, 2, 10)], NOON + 1800)
     change = json.loads(report(log, "--format", "json", *flags))["targets"][0]["comparison"]["conversion"]
     assert (change["before"], change["after"], change["verdict"]) == (0.5, 1, "no clear change")
     assert change["low"] < 0 < change["change"] < change["high"]

@@ -44,7 +44,7 @@ def test_the_charts_show_the_figures_and_what_is_missing(page, show):
     assert [bar.get_attribute("class") for bar in bars.all()] == ["bar", "bar missing", "bar flagged"]
     passed, looked = (bars.first.locator(part).bounding_box()["height"] for part in (".passed", ".looked"))
     assert passed == pytest.approx(4 * looked, rel=0.02)
-    assert "too small to tell" in page.inner_text(".warning")
+    assert "heads too small" in bars.last.get_attribute("title") and not page.locator(".warning").count()
 
 
 def test_the_rose_and_the_map_point_the_way_that_heads_do(page, show):

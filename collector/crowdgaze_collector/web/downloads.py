@@ -11,7 +11,8 @@ from aiohttp import web
 
 from crowdgaze.attention.periods import Period
 from crowdgaze.errors import CrowdgazeError
-from crowdgaze.reports.output import write_passers, write_reports
+from crowdgaze.reports.output import write_reports
+from crowdgaze.reports.rows import write_passers
 from crowdgaze_collector.sites import SiteRecord
 from crowdgaze_collector.tables import StoreError
 from crowdgaze_collector.web.backend import Backend

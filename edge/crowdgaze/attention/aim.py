@@ -1,129 +1,52 @@
-"""Tells, pose by pose, whether a head is in a target's zone and whether it points at the target."""
-
-from dataclasses import dataclass, field
-from itertools import pairwise
+"""Tells, pose by pose, whether a head points at a target."""
 
 import numpy as np
 
 from crowdgaze.angles import turn
-from crowdgaze.attention.ground import Camera, estimate_tilt
-from crowdgaze.attention.periods import Period
-from crowdgaze.config.site import Site, Target
-from crowdgaze.polygons import Point
-from crowdgaze.poses import History, Poses, Run, RunState
+from crowdgaze.attention.ground import Camera
+from crowdgaze.attention.survey import Survey, survey_of
+from crowdgaze.config.site import Setup, Target
+from crowdgaze.polygons import Point, stretches
+from crowdgaze.poses import Poses
 
 # Someone who walks along a long window points almost at its far end, and sees nothing in it.
 MOST_OBLIQUE = 55
 # A head's place on the floor is good to about this share of its distance from the camera.
 PLACE_SPREAD = 0.1
-SAMPLE_POSES = 20_000
-POSES_A_PERSON = 40
-USUAL_TILT = 20
 
 
-def runs_in(history: History, period: Period) -> list[Run]:
-    """Those that watched in the period, and still count."""
-    watching = {span.run for span in history.spans(*period.milliseconds)}
-    return [run for run in history.runs() if run.id in watching and run.state != RunState.REPLACED]
+def off_target(target: Target, survey: Survey, place: np.ndarray, angle: np.ndarray) -> np.ndarray:
+    """How far each angle points off the target, as a share of what is tolerated: up to 1, it faces it.
 
-
-def camera_of(run: Run, site: Site, tilt: float) -> Camera:
-    return Camera(run.width, run.height, site.view.field_of_view, tilt)
-
-
-def unmasked(poses: Poses, site: Site) -> Poses:
-    for mask in site.masks:
-        poses = poses[~poses.within(mask)]
-    return poses
-
-
-@dataclass(frozen=True)
-class Survey:
-    """What the heads themselves show of the scene."""
-
-    tilt: float
-    # For each stretch of a line: the side of it, 1 or -1, on which most heads are.
-    fronts: dict[tuple[Point, Point], float] = field(default_factory=dict)
-
-
-def survey_scene(history: History, site: Site, period: Period) -> Survey:
-    """Uses the period's last poses: if the camera was ever moved, they match what was drawn best."""
-    if not any(target.line or target.wide for target in site.targets):
-        return Survey(USUAL_TILT)
-    counted = {run.id for run in runs_in(history, period)}
-    ends = (span.end_ms / 1000 for span in history.spans(*period.milliseconds) if span.run in counted)
-    end = min(max(ends, default=0), period.until)
-    sample: list[Poses] = []
-    for hours in (1, 24, 24 * 30, np.inf):
-        sample = _first_poses(history, site, Period(max(period.since, end - hours * 3600), period.until))
-        if sum(map(len, sample)) >= SAMPLE_POSES / 10:
-            break
-    return survey_sample(sample, site)
-
-
-def survey_sample(sample: list[Poses], site: Site) -> Survey:
-    """`sample` holds some poses of each run."""
-    tilt = site.view.tilt
-    if not sample:
-        return Survey(USUAL_TILT if tilt is None else tilt)
-    if tilt is None:
-        rows = []
-        for poses in sample:
-            focal_length = camera_of(poses.run, site, 0).focal_length
-            rows.append(np.stack([poses.y - poses.run.height / 2, np.maximum(poses.size, 1)]) / focal_length)
-        below, size = np.concatenate(rows, axis=1)
-        tilt = estimate_tilt(below, size, sum(len(np.unique(poses.track)) for poses in sample))
-    fronts = {}
-    for stretch in (pair for target in site.targets for pair in _stretches(target)):
-        votes = 0.0
-        for poses in sample:
-            camera = camera_of(poses.run, site, tilt)
-            place = camera.place_of_head(poses.x, poses.y, poses.size)
-            votes += np.sign(_Wall(stretch, camera).locate(*place)[1]).sum()
-        fronts[stretch] = 1.0 if votes >= 0 else -1.0
-    return Survey(tilt, fronts)
-
-
-def _first_poses(history: History, site: Site, period: Period) -> list[Poses]:
-    sample, wanted = [], SAMPLE_POSES
-    for run in runs_in(history, period):
-        batches = []
-        for batch in history.poses(*period.milliseconds, run=run.id):
-            batches.append(batch[:wanted])
-            wanted -= len(batches[-1])
-            if not wanted:
-                break
-        if batches and len(poses := unmasked(Poses.join(batches), site)):
-            sample.append(_thinned(poses))
-        if not wanted:
-            break
-    return sample
-
-
-def _thinned(poses: Poses) -> Poses:
-    """Keeps someone who stands for an hour from outweighing all who pass."""
-    _, person, counts = np.unique(poses.track, return_inverse=True, return_counts=True)
-    chance = np.random.default_rng(0).random(len(person))
-    return poses[chance * counts[person] < POSES_A_PERSON]
-
-
-def off_target(target: Target, poses: Poses, camera: Camera, survey: Survey) -> np.ndarray:
-    """How far each head points off the target, as a share of what is tolerated: up to 1, it faces it."""
+    `place` has the rows x, y and size.
+    """
     if target.facing is not None and not target.wide:
-        return np.abs(turn(target.facing, poses.angle)) / target.tolerance
-    bearing = poses.angle + camera.bearing_to_camera(poses.x, poses.y)
+        return _apart(target.facing, angle) / target.tolerance
+    camera = survey.camera
+    bearing = angle + camera.bearing_to_camera(place[0], place[1])
     if target.facing is not None:
-        return np.abs(turn(target.facing, bearing)) / target.tolerance
-    x, y = camera.place_of_head(poses.x, poses.y, poses.size)
+        return _apart(target.facing, bearing) / target.tolerance
+    x, y = camera.place_of_head(*place)
+    usual_places = camera.place_of_head(*survey.sample)
     result = np.full(len(bearing), np.inf)
-    for stretch in _stretches(target):
-        wall, front = _Wall(stretch, camera), survey.fronts.get(stretch, 0)
+    for stretch in stretches(target.line or ()):
+        wall = _Wall(stretch, camera)
+        front = np.sign(np.sign(wall.locate(*usual_places)[1]).sum())
         result = np.minimum(result, wall.missed_by(x, y, bearing, target.tolerance, front))
     return result
 
 
-def _stretches(target: Target) -> list[tuple[Point, Point]]:
-    return [(start, end) for start, end in pairwise(target.line or ()) if start != end]
+def facing_target(target: Target, poses: Poses, setup: Setup, sample: Poses) -> np.ndarray:
+    """For a picture with no log: the tilt comes from `sample`, some recent poses."""
+    return off_target(target, survey_of(sample, setup), place_of(poses), poses.angle) <= 1
+
+
+def place_of(poses: Poses) -> np.ndarray:
+    return np.stack([poses.x, poses.y, poses.size])
+
+
+def _apart(start: float, end: np.ndarray) -> np.ndarray:
+    return np.abs(turn(start, end))
 
 
 class _Wall:

@@ -6,6 +6,7 @@ unit is the camera's height, which no angle depends on, so nobody has to measure
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +18,12 @@ STATURE_SPREAD = 0.45
 SIZE_SPREAD = 0.12
 # Rays flatter than this meet the floor so far away that only their direction matters.
 FLATTEST_RAY = 0.01
+# The camera's heights above people's heads that are tried, in head heights: closer together near eye level.
+SLOPES = 3 * np.sinh(np.arange(-1.2, 4, 0.035))
+TILT_TOLERANCE = 5
+FEWEST_PEOPLE = 5
+# Large heads over small ones. Below this, the sizes may differ by their errors alone.
+NARROWEST_RANGE = 1.4
 
 
 @dataclass(frozen=True)
@@ -55,19 +62,30 @@ class Camera:
         return right, cosine - below * sine, sine + below * cosine
 
 
-def estimate_tilt(below: np.ndarray, size: np.ndarray, people: int) -> float:
-    """Degrees down from level, from heads' rows below the picture's middle and sizes, in focal lengths.
+class Tilt(NamedTuple):
+    degrees: float  # down from level: the best guess
+    told: bool  # whether the heads settle it, to within TILT_TOLERANCE
+
+
+def estimate_tilt(below: np.ndarray, size: np.ndarray, people: int) -> Tilt:
+    """From heads' rows below the picture's middle, and their sizes, in focal lengths.
 
     Heads shrink to nothing at the horizon: row = horizon + slope * size. Both row and size are noisy, and
     at eye level the slope is 0, so each slope is judged by its residuals against the noise it implies.
-    Where few people or few distances leave that open, a camera about 3 m up is assumed.
+    Where few people or few distances leave that open, the guess is a camera about 3 m up.
     """
-    costs, horizons = [], []
-    for slope in np.arange(-2, 60, 0.25):
-        offsets = below - slope * size
-        horizon = np.median(offsets)
-        residuals = (offsets - horizon) / (size * math.hypot(STATURE_SPREAD, SIZE_SPREAD * slope))
-        misfit = min(people, 100) * np.minimum(residuals**2, 9).mean()
-        costs.append(misfit + ((slope - 6) / 10) ** 2)
-        horizons.append(horizon)
-    return math.degrees(math.atan(-horizons[int(np.argmin(costs))]))
+    offsets = below - SLOPES[:, None] * size
+    horizons = np.median(offsets, axis=1)
+    spreads = np.hypot(STATURE_SPREAD, SIZE_SPREAD * SLOPES)
+    residuals = (offsets - horizons[:, None]) / (size * spreads[:, None])
+    misfits = min(people, 100) * np.minimum(residuals**2, 9).mean(axis=1)
+    tilts = np.degrees(np.arctan(-horizons))
+    best = tilts[np.argmin(misfits + ((SLOPES - 6) / 10) ** 2)]
+    far, near = np.percentile(size, (10, 90))
+    likely = tilts[misfits <= misfits.min() + 1]
+    told = (
+        people >= FEWEST_PEOPLE
+        and near > NARROWEST_RANGE * far
+        and abs(likely - best).max() <= TILT_TOLERANCE
+    )
+    return Tilt(float(best), bool(told))

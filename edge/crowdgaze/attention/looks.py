@@ -1,5 +1,8 @@
 """Turns poses into looks. Each pose is judged from a few seconds around it, so a log can be streamed."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
 from crowdgaze.angles import UNSURE_BELOW
@@ -25,6 +28,14 @@ ZONE_BRIDGE = 5000
 REACH = 9000
 
 
+class Looks(NamedTuple):
+    """A flag for each pose."""
+
+    looking: np.ndarray
+    begins: np.ndarray
+    faced: np.ndarray  # it would be part of a look, whichever way the person walked
+
+
 class Timeline:
     """Poses sorted by track and then time, on one clock. A gap of REACH between tracks keeps them apart."""
 
@@ -44,16 +55,19 @@ class Timeline:
         return (back + forth) * member / 2
 
     def looks(
-        self, in_zone: np.ndarray, off: np.ndarray, confidence: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Marks the poses that are part of a look, and those that begin one. See `off_target`."""
-        facing = off <= 1
-        marks = np.zeros(len(in_zone) + 1, np.int8)
-        sure = np.flatnonzero(in_zone & (confidence >= UNSURE_BELOW))
-        begins = np.zeros(len(in_zone), bool)
-        if not facing[sure].any():
-            return begins, begins
-        clock, facing = self.clock[sure], facing[sure]
+        self,
+        in_zone: np.ndarray,
+        readable: np.ndarray,
+        off: np.ndarray,
+        confidence: np.ndarray,
+        most_evidence: Callable[[np.ndarray], np.ndarray],
+    ) -> Looks:
+        """See `off_target`. `most_evidence` tells the most that each of some poses may count for."""
+        looks = Looks(*np.zeros((3, len(in_zone)), bool))
+        sure = np.flatnonzero(readable)
+        clock, facing = self.clock[sure], off[sure] <= 1
+        if not facing.any():
+            return looks
         votes = _sum_near(np.where(facing, 1, -1), clock, VOTE_REACH)
         steady = np.where(votes == 0, facing, votes > 0)
 
@@ -64,16 +78,20 @@ class Timeline:
         # A doubtful pose near the edge of the tolerance is weak evidence: errors mostly land there.
         clear = off[sure] <= (confidence[sure] - UNSURE_BELOW) / (CERTAIN - UNSURE_BELOW)
         weight = np.where(clear, 1, np.where(facing, WEAK, -1))
+        looks.faced[sure] = _sum_near(weight * self.step[sure], clock, EVIDENCE_REACH) >= SHORTEST_LOOK
+        weight = np.minimum(weight, most_evidence(sure))
         evidence = _sum_near(weight * self.step[sure], clock, EVIDENCE_REACH)
         looking = _sum_near(evidence >= SHORTEST_LOOK, clock, LOOK_BRIDGE) > 0
 
         joined = follows[1:] & looking[:-1] & looking[1:]
         firsts = sure[looking & ~np.concatenate([[False], joined])[: len(sure)]]
         lasts = sure[looking & ~np.concatenate([joined, [False]])[: len(sure)]]
+        marks = np.zeros(len(in_zone) + 1, np.int8)
         marks[firsts] += 1
         marks[lasts + 1] -= 1
-        begins[firsts] = True
-        return (np.cumsum(marks[:-1]) > 0) & in_zone, begins
+        looks.begins[firsts] = True
+        looks.looking[:] = (np.cumsum(marks[:-1]) > 0) & in_zone
+        return looks
 
 
 def _sum_near(values: np.ndarray, clock: np.ndarray, reach: int) -> np.ndarray:

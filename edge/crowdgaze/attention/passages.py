@@ -1,137 +1,222 @@
-"""Streams a run's poses into passages: one person's time in one zone, with what they looked at."""
+"""Follows each person until they have gone, and then tells what they did: passages, looks and crossings."""
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
-from crowdgaze.attention.aim import Survey, camera_of, off_target, unmasked
-from crowdgaze.attention.ground import Camera
-from crowdgaze.attention.looks import LOOK_BRIDGE, REACH, ZONE_BRIDGE, Timeline
+from crowdgaze.attention.clock import is_open
+from crowdgaze.attention.doors import crossings
+from crowdgaze.attention.judge import PIECE, Judge, Pieces, firsts, joined
+from crowdgaze.attention.looks import REACH
 from crowdgaze.attention.occupancy import Occupancy
 from crowdgaze.attention.periods import Period
-from crowdgaze.config.site import Site
-from crowdgaze.poses import History, Poses, Run
+from crowdgaze.attention.stream import LOST_MS, TRACKS, Stream, Window
+from crowdgaze.attention.subjects import Subject, eras, subjects_of, versions
+from crowdgaze.attention.survey import Survey, Surveys, unmasked
+from crowdgaze.config.site import Door, Setup, Site, Target
+from crowdgaze.poses import History, Poses
 
-# Enough to spread numpy's cost a call, and little enough to stay in the processor's cache.
-BATCH = 30_000
 # One second, less what rounding poses' times to the millisecond can take from it.
 SHORTEST_PASS = 0.998
-# After this, someone who has left a zone is not expected back.
-GONE_AFTER_MS = 900_000
+# Seconds of standing still while looking. A stop is measured short by most of a second.
+SHORTEST_STOP = 0.5
+# Seconds in a staff area. Less may be a customer's head passing in front of it.
+SHORTEST_SHIFT = 2
 
-# Source pixels. Smaller heads are counted as well as any, but their direction errs for seconds at a time.
-SMALLEST_HEAD = 16
-# Frames a second. Below this a half-second look may fall on one frame, where it cannot be told from flicker.
-SLOWEST_RATE = 2.5
-
-
-class Passages(NamedTuple):
-    """Columns of equal length. After the first three, they can be added up."""
-
-    track: np.ndarray
-    entered: np.ndarray  # Unix seconds; NaN if the device's clock had not been set
-    last_seen: np.ndarray  # as Poses.elapsed_ms
-    zone_seconds: np.ndarray
-    attention_seconds: np.ndarray
-    looks: np.ndarray
-    small_seconds: np.ndarray
-    doubt_seconds: np.ndarray  # for which the direction is expected to be over 45 degrees off
-    slow_seconds: np.ndarray
-
-    def select(self, rows: np.ndarray) -> "Passages":
-        return Passages(*(column[rows] for column in self))
-
-    def merged(self) -> "Passages":
-        """One row a track, from rows that are sorted by track and then time."""
-        if not len(self.track):
-            return self
-        starts = np.flatnonzero(np.concatenate([[True], np.diff(self.track) != 0]))
-        return Passages(
-            self.track[starts],
-            self.entered[starts],
-            np.maximum.reduceat(self.last_seen, starts),
-            *(np.add.reduceat(column, starts) for column in self[3:]),
-        )
+_WHO = [("subject", np.int32), ("person", np.int64), ("first", np.int64), ("time", float), ("synced", bool)]
+FAULTS = ("small", "unsure", "slow", "untilted", "unread")
+# One person's time in one zone. The faults are shares of that time.
+PASSAGE = np.dtype(
+    [
+        *_WHO,
+        *((name, float) for name in ("start", "end", "seconds", "attention", "looks", *FAULTS)),
+        *((name, bool) for name in ("head_on", "stopped", "has_door", "entered", "entered_after_look")),
+    ]
+)
+LOOK = np.dtype([*_WHO, ("passage", np.int64), ("start", float), ("end", float), ("seconds", float)])
+CROSSING = np.dtype([*_WHO, ("inwards", bool)])
 
 
-NO_PASSAGES = Passages(np.empty(0, np.int64), *np.empty((8, 0)))
+@dataclass(frozen=True)
+class Found:
+    """What some people did. A row's `subject` is an index into `subjects_of(site, period)`."""
+
+    passages: np.ndarray
+    looks: np.ndarray  # `passage` is an index into `passages`
+    crossings: np.ndarray
+    staff: np.ndarray  # as passages of the whole frame
+    stream: Stream
+
+    def who(self, person: int, first: int) -> tuple[str, int]:
+        """A row's run and track."""
+        return self.stream.run_at(first).id, person % TRACKS
 
 
-def find_passages(
-    history: History, run: Run, period: Period, site: Site, survey: Survey, occupancy: Occupancy | None = None
-) -> Iterator[tuple[int, Passages]]:
-    """Gives passers with their target's index. The index after the last target is the whole frame's."""
-    camera = camera_of(run, site, survey.tilt)
-    unfinished = [NO_PASSAGES] * (len(site.targets) + 1)
-    for poses, settled_from, settled_to in _windows(history.poses(*period.milliseconds, run=run.id)):
-        poses = unmasked(poses, site)
-        if not period.is_open:
-            # Poses from an unset clock cannot be placed inside or outside any period.
-            poses = poses[poses.synced]
-        poses = poses[np.argsort(poses.track, kind="stable")]
-        settled = (poses.elapsed_ms >= settled_from) & (poses.elapsed_ms < settled_to)
-        parts = _judge(poses, settled, site, camera, survey, occupancy)
-        for index, part in enumerate(parts):
-            both = Passages(*map(np.concatenate, zip(unfinished[index], part, strict=True)))
-            both = both.select(np.argsort(both.track, kind="stable")).merged()
-            gone = both.last_seen < settled_to - GONE_AFTER_MS
-            unfinished[index] = both.select(~gone)
-            yield index, both.select(gone & (both.zone_seconds >= SHORTEST_PASS))
+def follow(
+    history: History,
+    site: Site,
+    period: Period,
+    surveys: Surveys | None = None,
+    occupancy: Occupancy | None = None,
+) -> Iterator[Found]:
+    surveys, subjects = surveys or Surveys(history, site), subjects_of(site, period)
+    for part, setup in eras(site, period):
+        stream = Stream(history, part)
+        follower = Follower(site, setup, part, subjects, stream)
+        for window in stream.windows():
+            poses = unmasked(window.poses, setup)
+            if not period.is_open:
+                # Poses from an unset clock cannot be placed inside or outside any period.
+                poses = poses[poses.synced]
+            for judge in _judges(window._replace(poses=poses), surveys, setup):
+                follower.add(judge, occupancy)
+            if math.isfinite(window.until):
+                yield follower.gone_before(window.until - LOST_MS)
+        yield follower.gone_before(math.inf)
 
 
-def _judge(
-    poses: Poses, settled: np.ndarray, site: Site, camera: Camera, survey: Survey, occupancy: Occupancy | None
-) -> Iterator[Passages]:
-    if not settled.any():
-        yield from [NO_PASSAGES] * (len(site.targets) + 1)
-        return
-    timeline = Timeline(poses.track, poses.elapsed_ms)
-    time = np.where(poses.synced, poses.time_ms / 1000, np.nan)
-    small = poses.size < SMALLEST_HEAD
-    slow = np.minimum(timeline.before, timeline.after) > 1000 / SLOWEST_RATE
-    doubt = 1 - poses.confidence
-    everywhere = np.ones(len(poses), bool)
-    for target in (*site.targets, None):
-        in_zone = poses.within(target.zone) if target and target.zone else everywhere
-        seconds = timeline.milliseconds(in_zone, ZONE_BRIDGE) / 1000
-        off = np.full(len(poses), np.inf)
-        if target:
-            off[in_zone] = off_target(target, poses[in_zone] if target.zone else poses, camera, survey)
-        elif occupancy:
-            occupancy.add(poses, seconds * settled)
-        looking, begins = timeline.looks(in_zone, off, poses.confidence)
-        attention = timeline.milliseconds(looking, LOOK_BRIDGE) / 1000
-        columns = (
-            seconds,
-            attention,
-            begins.astype(float),
-            seconds * small,
-            seconds * doubt,
-            seconds * slow,
-        )
-        yield Passages(poses.track, time, poses.elapsed_ms, *columns).select(in_zone & settled).merged()
+def _judges(window: Window, surveys: Surveys, setup: Setup) -> Iterator[Judge]:
+    """One for each survey. There is more than one only in a view's first hours."""
+    poses, clock = window.poses, window.poses.elapsed_ms
+    first, end = np.searchsorted(clock, (window.since, window.until))
+    hours = np.asarray(surveys.hour_of(poses.time_ms[first:end]))
+    starts = np.flatnonzero(np.diff(hours, prepend=hours[:1] - 1)).tolist()
+
+    def survey_at(stretch: tuple[int, int]) -> Survey:
+        return surveys.at(poses.run, int(hours[stretch[0]]), setup)
+
+    for survey, group in groupby(zip(starts, (*starts[1:], len(hours)), strict=False), survey_at):
+        stretches = list(group)
+        since, until = first + stretches[0][0], first + stretches[-1][1]
+        low, high = np.searchsorted(clock, (clock[since] - REACH, clock[until - 1] + REACH))
+        index = np.arange(low, high)
+        yield Judge(poses[low:high], (index >= since) & (index < until), survey)
 
 
-def _windows(batches: Iterable[Poses]) -> Iterator[tuple[Poses, float, float]]:
-    """Overlapping batches. Each comes with the range of times that it has enough context to judge."""
-    held: list[Poses] = []
-    count, carried, settled = 0, 0, -np.inf
-    for batch in batches:
-        for start in range(0, len(batch), BATCH):
-            held.append(batch[start : start + BATCH])
-            count += len(held[-1])
-            if count >= max(BATCH, carried):
-                poses = Poses.join(held)
-                settled_to = max(settled, poses.elapsed_ms[-1] - REACH)
-                yield poses, settled, settled_to
-                held = [poses[poses.elapsed_ms >= settled_to - REACH]]
-                count, carried, settled = 0, len(held[0]), settled_to
-    if held:
-        yield Poses.join(held), settled, np.inf
+def in_staff_areas(poses: Poses, setup: Setup) -> np.ndarray:
+    return np.any([np.zeros(len(poses), bool), *(poses.within(area) for area in setup.staff)], axis=0)
 
 
-def raised_flags(small: float, doubt: float, slow: float) -> list[str]:
-    """From the share of the time that each fault touched."""
-    faults = {"small_heads": small > 1 / 3, "unsure": doubt > 0.14, "slow": slow > 1 / 5}
-    return [flag for flag, raised in faults.items() if raised]
+def are_staff(people: np.ndarray) -> np.ndarray:
+    """Takes whole pieces, as `Judge.everyone` gives."""
+    return (people["staff"] > 0) & (people["staff"] >= np.minimum(SHORTEST_SHIFT, people["seconds"] / 2))
+
+
+class Follower:
+    """Holds the pieces of those who may still be in view. Until they go, a `subject` is a version's index."""
+
+    def __init__(
+        self, site: Site, setup: Setup, period: Period, subjects: list[Subject], stream: Stream
+    ) -> None:
+        self._zone, self._setup, self._period, self._stream = site.timezone, setup, period, stream
+        self._versions = versions(setup, site)
+        self._frame = len(self._versions) - 1
+        self._subject = np.array([subjects.index(version.subject) for version in self._versions])
+        self._held = np.array([period.within(version.held) for version in self._versions])
+        doors = [getattr(version.shape, "door", None) for version in self._versions]
+        self._door = np.array([subjects.index(Subject("door", door)) if door else -1 for door in doors])
+        self._pieces: tuple[list[np.ndarray], ...] = tuple([np.zeros(0, PIECE)] for _ in Pieces._fields)
+
+    def add(self, judge: Judge, occupancy: Occupancy | None) -> None:
+        passages, looks, stays = self._pieces
+        as_staff = in_staff_areas(judge.poses, self._setup)
+        passages.append(judge.everyone(self._frame, as_staff))
+        seen = Period(judge.time.min(), judge.time.max() + 1)
+        for index, (_, shape, held) in enumerate(self._versions):
+            since, until = seen.within(held.reach)
+            if since >= until:
+                continue
+            if isinstance(shape, Target):
+                for pieces, more in zip((passages, looks), judge.target(index, shape, held), strict=True):
+                    pieces.append(more)
+            elif isinstance(shape, Door):
+                stays.append(judge.door(index, shape))
+        if occupancy:
+            counted = judge.settled & ~as_staff & self._period.holds(judge.time)
+            counted &= is_open(judge.time, self._setup.opening_hours, self._zone) | ~judge.poses.synced
+            occupancy.add(judge.poses, judge.seconds * counted)
+
+    def gone_before(self, elapsed_ms: float) -> Found:
+        passages, looks, stays = (joined(np.concatenate(pieces)) for pieces in self._pieces)
+        people = passages[passages["subject"] == self._frame]
+        gone = people["last"] < elapsed_ms
+        staff = people[gone & are_staff(people)]
+        parts = []
+        for held, pieces in zip(self._pieces, (passages, looks, stays), strict=True):
+            here = np.isin(pieces["person"], people["person"][~gone])
+            held[:] = [pieces[here]]
+            parts.append(pieces[~here & ~np.isin(pieces["person"], staff["person"])])
+        return self._found(Pieces(*parts), staff[self._counts(staff) & (staff["seconds"] >= SHORTEST_PASS)])
+
+    def _found(self, pieces: Pieces, staff: np.ndarray) -> Found:
+        crossed = self._crossings(pieces.stays)
+        stays = pieces.passages[self._counts(pieces.passages) & (pieces.passages["seconds"] >= SHORTEST_PASS)]
+        passages = _rows(stays, PASSAGE)
+        for fault in FAULTS:
+            passages[fault] /= passages["seconds"]
+        owner = _index_in(*(_keys(rows["subject"], rows["person"]) for rows in (stays, pieces.looks)))
+        parts, owner = pieces.looks[owner >= 0], owner[owner >= 0]
+        looks = _rows(parts, LOOK)
+        looks["passage"] = owner
+        passages["looks"] = np.bincount(owner, minlength=len(stays))
+        passages["attention"] = np.bincount(owner, parts["seconds"], len(stays))
+        passages["stopped"] = np.bincount(owner, parts["still"], len(stays)) >= SHORTEST_STOP
+        passages["head_on"] = (stays["faced"] > 0) & (passages["looks"] == 0)
+
+        # Someone entered if their last way in came after they reached the zone.
+        first_look = np.full(len(stays), np.inf)
+        np.minimum.at(first_look, owner, parts["first"])
+        since, until = np.array([version.held for version in self._versions])[crossed["subject"]].T
+        way_in = crossed[crossed["inwards"] & (crossed["time"] >= since) & (crossed["time"] < until)]
+        keys = _keys(self._subject[way_in["subject"]], way_in["person"])
+        order = np.lexsort((way_in["first"], keys))
+        door = self._door[stays["subject"]]
+        last = _index_in(keys[order], _keys(door, stays["person"]))
+        went_in = np.append(way_in["first"][order], -np.inf)[last]
+        passages["has_door"] = door >= 0
+        passages["entered"], passages["entered_after_look"] = went_in >= stays["first"], went_in >= first_look
+
+        results = passages, looks, crossed[self._counts(crossed)], _rows(staff, PASSAGE)
+        for rows in results:
+            rows["subject"] = self._subject[rows["subject"]]
+        return Found(*results, self._stream)
+
+    @staticmethod
+    def _crossings(stays: np.ndarray) -> np.ndarray:
+        if not len(stays):
+            return np.zeros(0, CROSSING)
+        rows, inwards = crossings(firsts(stays), stays["step"], stays["farthest"])
+        crossed = _rows(stays[rows], CROSSING)
+        crossed["inwards"] = inwards
+        return crossed
+
+    def _counts(self, rows: np.ndarray) -> np.ndarray:
+        """Whether each began in the period, while its version held and the site was open."""
+        since, until = self._held[rows["subject"]].T
+        dated = (rows["time"] >= since) & (rows["time"] < until)
+        dated &= is_open(rows["time"], self._setup.opening_hours, self._zone)
+        return np.where(rows["synced"], dated, np.isinf(since) & np.isinf(until))
+
+
+def _rows(pieces: np.ndarray, kind: np.dtype) -> np.ndarray:
+    rows = np.zeros(len(pieces), kind)
+    for name in set(kind.names or ()) & set(PIECE.names or ()):
+        rows[name] = pieces[name]
+    if "start" in (kind.names or ()):
+        rows["start"] = pieces["time"] - pieces["lead"]
+        rows["end"] = pieces["time"] + (pieces["last"] - pieces["first"]) / 1000 + pieces["lead"]
+    return rows
+
+
+def _keys(subject: np.ndarray, person: np.ndarray) -> np.ndarray:
+    """Numbers that sort by subject and then person."""
+    return (subject.astype(np.int64) << 53) + person
+
+
+def _index_in(ordered: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The last place of each in `ordered`, or -1."""
+    place = np.searchsorted(ordered, wanted, "right") - 1
+    return np.where(np.append(ordered, -1)[place] == wanted, place, -1)

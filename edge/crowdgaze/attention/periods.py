@@ -8,8 +8,17 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
 from typing import NamedTuple
 
+import numpy as np
+
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.times import parse_time
+
+HOUR = 3600
+DAY = 24 * HOUR
+# Every time zone's hours begin on a quarter of a UTC hour.
+QUARTER = 900
+# How far back to look for someone who was there before a period began.
+REACH_SECONDS = 900
 
 
 class Period(NamedTuple):
@@ -27,6 +36,23 @@ class Period(NamedTuple):
         """With None for an open end, as a History takes it."""
         since, until = (None if math.isinf(end) else round(end * 1000) for end in self)
         return since, until
+
+    @property
+    def reach(self) -> "Period":
+        """The poses that bear on it. People belong to the period that they entered in, with all their
+        seconds, so that days add up to weeks. Only an end inside a quarter of an hour cuts the poses.
+        """
+        since, until = self
+        return Period(
+            since if since % QUARTER else since - REACH_SECONDS, until if until % QUARTER else math.inf
+        )
+
+    def holds(self, seconds: np.ndarray) -> np.ndarray:
+        return (seconds >= self.since) & (seconds < self.until)
+
+    def within(self, other: tuple[float, float]) -> "Period":
+        """What the two share. If that is nothing, `since` is not before `until`."""
+        return Period(max(self.since, other[0]), min(self.until, other[1]))
 
 
 ALL_TIME = Period()

@@ -12,7 +12,7 @@ import numpy as np
 
 import crowdgaze
 from crowdgaze.addresses import PI_CAMERA, is_url
-from crowdgaze.attention.passages import SLOWEST_RATE, SMALLEST_HEAD
+from crowdgaze.attention.trust import SLOWEST_RATE, SMALLEST_HEAD
 from crowdgaze.config import Config
 from crowdgaze.config.camera import attached_profile
 from crowdgaze.direction.model import DirectionModel

@@ -8,15 +8,14 @@ import msgspec
 import numpy as np
 
 from crowdgaze.angles import UNSURE_BELOW
-from crowdgaze.attention.aim import camera_of, off_target, survey_sample
-from crowdgaze.attention.passages import SMALLEST_HEAD
+from crowdgaze.attention.aim import facing_target
+from crowdgaze.attention.trust import MOST_UNREAD, SMALLEST_HEAD
 from crowdgaze.config.schema import read_settings
 from crowdgaze.config.site import Setup, Site
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.heads import Frame, Heads
 from crowdgaze.poses import Poses, Run
 
-MOST_UNREAD = 1 / 3
 # Of the frames that had heads, one is remembered in each interval: a minute of people in all.
 SAMPLE_SECONDS, SAMPLES = 0.2, 300
 FEWEST_SAMPLES = 10
@@ -67,8 +66,7 @@ class Marker:
         if site.targets and len(poses):
             target = site.targets[0]
             in_zone = poses.within(target.zone) if target.zone else np.ones(len(poses), bool)
-            survey = survey_sample([sample] if len(sample) and (target.line or target.wide) else [], site)
-            facing = off_target(target, poses, camera_of(poses.run, site, survey.tilt), survey) <= 1
+            facing = facing_target(target, poses, site, sample if target.line or target.wide else sample[:0])
             kinds[in_zone] = "passing"
             kinds[in_zone & facing & (poses.confidence >= UNSURE_BELOW)] = "looking"
         kinds[_within(poses, site.staff)] = "staff"

@@ -3,6 +3,7 @@
 Bars are HTML and not SVG, so that their labels stay legible on a phone.
 """
 
+import base64
 import math
 from collections.abc import Sequence
 from itertools import groupby
@@ -12,9 +13,13 @@ import jinja2
 
 from crowdgaze.angles import CLASS_ANGLES, CLASS_NAMES
 from crowdgaze.attention.compare import MEASURES
+from crowdgaze.attention.findings import HourOfDay, best_hours, showings
 from crowdgaze.attention.occupancy import COLUMNS, ROWS, Occupancy
-from crowdgaze.attention.report import WHOLE_FRAME, Report
-from crowdgaze.attention.totals import HOUR, Totals
+from crowdgaze.attention.periods import HOUR, Period
+from crowdgaze.attention.report import Report
+from crowdgaze.attention.subjects import WHOLE_FRAME, Version, eras, versions
+from crowdgaze.attention.totals import Sums, Totals
+from crowdgaze.attention.trust import MOST_LOST
 from crowdgaze.reports import wording
 
 MOST_HOUR_BARS = 48
@@ -23,15 +28,23 @@ MOST_CALENDAR_DAYS = 35
 # What fits under a chart on a phone.
 AXIS_CHARACTERS = 30
 MAP_WIDTH = 480
+STATES = {
+    "complete": "watched",
+    "partial": "partly watched",
+    "flagged": "not reliable",
+    "missing": "not watching, or no longer held",
+    "blind": "blind",
+    "pending": "not received yet",
+    "closed": "closed, or not in force",
+}
 
 
 class Bar(NamedTuple):
     label: str
     title: str
-    passers: float | None  # None: missing
-    watchers: float = 0
-    flagged: bool = False
-    partial: bool = False
+    people: float
+    watchers: float
+    state: str  # a key of STATES, or ""
 
 
 class Chart(NamedTuple):
@@ -41,7 +54,7 @@ class Chart(NamedTuple):
     @property
     def top(self) -> float:
         """A round number that is at least the tallest bar, and whose half is round too."""
-        tallest = max(2, *(bar.passers or 0 for bar in self.bars))
+        tallest = max(2, *(bar.people for bar in self.bars))
         unit = 10 ** math.floor(math.log10(tallest))
         return next(
             step * unit for step in (1, 2, 3, 4, 6, 8, 10) if step * unit >= tallest and step * unit != 3
@@ -52,68 +65,87 @@ class Chart(NamedTuple):
         return math.ceil(len(self.bars) * len(self.bars[-1].label) / AXIS_CHARACTERS)
 
 
-def time_charts(report: Report, target: int) -> list[Chart]:
+def time_charts(report: Report, subject: int) -> list[Chart]:
     charts = []
     if len(report.hours) > MOST_HOUR_BARS:
-        charts.append(Chart("An average day, hour by hour", _average_day(report, target)))
+        charts.append(Chart("An average day, hour by hour", _average_day(report, subject)))
     elif len(report.hours) > 1:
-        charts.append(Chart("Hour by hour", [_bar(report, hour, target, "hour") for hour in report.hours]))
+        charts.append(
+            Chart("Hour by hour", [_dated_bar(report, hour, subject, "hour") for hour in report.hours])
+        )
     if len(report.days) > 1:
         title = "Day by day" if len(report.days) <= MOST_DAY_BARS else f"The last {MOST_DAY_BARS} days"
         charts.append(
-            Chart(title, [_bar(report, day, target, "day") for day in report.days[-MOST_DAY_BARS:]])
+            Chart(title, [_dated_bar(report, day, subject, "day") for day in report.days[-MOST_DAY_BARS:]])
         )
     return charts
 
 
-def _bar(report: Report, totals: Totals, target: int, unit: str) -> Bar:
-    start, sums = report.local(totals.start), totals.sums(target)
+def _dated_bar(report: Report, totals: Totals, subject: int, unit: str) -> Bar:
+    start = report.local(totals.start)
     day = f"{start:%a}" if len(report.days) <= 7 else f"{start.day} {start:%b}"
-    label = f"{start:%H:%M}" if unit == "hour" else day
-    counts = "" if totals.missing else _counts(sums.passers, sums.watchers, target)
-    details = ", ".join(filter(None, (counts, wording.remarks(totals, target))))
-    title = f"{wording.label(report, totals, unit)}: {details}"
-    passers = None if totals.missing else sums.passers
-    return Bar(label, title, passers, sums.watchers, bool(totals.flags(target)), totals.status == "partial")
+    label, sums = f"{start:%H:%M}" if unit == "hour" else day, totals.sums(subject)
+    return _bar(report, subject, sums, label, wording.label(report, totals, unit), sums.status == "partial")
 
 
-def _counts(passers: float, watchers: float, target: int) -> str:
-    return f"{passers:,.0f} passed" + (f", {watchers:,.0f} looked" if target != WHOLE_FRAME else "")
-
-
-def _average_day(report: Report, target: int) -> list[Bar]:
-    """Divides by the time watched, so that hours which are missing do not drag the average down."""
-    merged = [Totals(0, 0, report.total.table * 0) for _ in range(24)]
-    for hour in report.hours:
-        merged[report.local(hour.start).hour].absorb(hour)
+def _average_day(report: Report, subject: int) -> list[Bar]:
     bars = []
-    for number, totals in enumerate(merged):
-        label, sums, hours = f"{number:02}:00", totals.sums(target), max(1, totals.watched / HOUR)
-        if totals.missing:
-            bars.append(Bar(label, f"{label}: never watched", None))
-        else:
-            passers, watchers = sums.passers / hours, sums.watchers / hours
-            title = f"{label}: {_counts(passers, watchers, target)}"
-            bars.append(
-                Bar(label, title, passers, watchers, bool(totals.flags(target)), totals.watched < 0.95 * HOUR)
-            )
+    for number, sums in enumerate(report.hours_of_day(subject)):
+        label, partial = (
+            f"{number:02}:00",
+            not sums.missing and sums.watched < min(sums.due, HOUR) * (1 - MOST_LOST),
+        )
+        bars.append(_bar(report, subject, sums, label, label, partial, HourOfDay(number, sums).usual(1)))
     return bars
+
+
+def _bar(
+    report: Report, subject: int, sums: Sums, label: str, title: str, partial: bool, scale: float = 1
+) -> Bar:
+    kind = report.names[subject].kind
+    people, watchers = scale * (sums.passers + sums.went_in), 0 if sums.faults else scale * sums.watchers
+    counts = [f"{people:,.0f} {'came in' if kind == 'door' else 'passed'}"] * (not sums.missing)
+    counts += [f"{watchers:,.0f} looked"] * (kind == "target" and not sums.missing and not sums.faults)
+    details = ", ".join(filter(None, (*counts, wording.remarks(sums))))
+    state = _absence(sums) or ("flagged" if sums.flags else "partial" if partial else "")
+    return Bar(label, f"{title}: {details}", people, watchers, state)
+
+
+def _absence(sums: Sums) -> str | None:
+    """As a key of STATES."""
+    why = sums.why_missing
+    return why and {
+        "blind": "blind",
+        "not received yet": "pending",
+        "closed": "closed",
+        "not in force": "closed",
+    }.get(why, "missing")
 
 
 def calendar(report: Report) -> list[tuple[str, list[tuple[int, str, str]]]]:
     """For each recent day, its label and its hours: the hour's number, its state, and that in words."""
     rows = []
-    targets = [target for target, _ in report.subjects()]
     recent = [hour for hour in report.hours[-MOST_CALENDAR_DAYS * 24 :] if hour.end - hour.start <= HOUR]
     for day, hours in groupby(recent, lambda hour: report.local(hour.start).date()):
         cells = []
         for hour in hours:
-            target = next((target for target in targets if hour.flags(target)), targets[0])
-            state = "missing" if hour.missing else "flagged" if hour.flags(target) else hour.status
-            title = f"{wording.label(report, hour, 'hour')}: {wording.remarks(hour, target) or 'watched'}"
-            cells.append((report.local(hour.start).hour, state, title))
+            sums = hour.sums(WHOLE_FRAME)
+            title = f"{wording.label(report, hour, 'hour')}: {wording.remarks(sums) or 'watched'}"
+            cells.append((report.local(hour.start).hour, _absence(sums) or sums.status, title))
         rows.append((f"{day:%a} {day.day} {day:%b}", cells))
     return rows
+
+
+def drawn(report: Report) -> list[Version]:
+    """The shapes that held at the period's end, or last before it."""
+    period = Period(report.total.start, report.total.end) if report.total.end else report.period
+    latest = {
+        version.subject: version
+        for part, setup in eras(report.site, period)
+        for version in sorted(versions(setup, report.site), key=lambda version: version.held)
+        if version.shape and (held := part.within(version.held)).since < held.until
+    }
+    return list(latest.values())
 
 
 class Petal(NamedTuple):
@@ -175,7 +207,7 @@ def head_map(occupancy: Occupancy) -> Map:
     return Map(MAP_WIDTH, height, across, down, tiles)
 
 
-def write_html(reports: Sequence[Report], out: TextIO) -> None:
+def write_html(reports: Sequence[Report], out: TextIO, nav: str = "", backdrop: bytes = b"") -> None:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("crowdgaze.reports"),
         autoescape=True,
@@ -189,10 +221,15 @@ def write_html(reports: Sequence[Report], out: TextIO) -> None:
         "duration": wording.duration,
     }
     environment.globals |= {
-        **{function.__name__: function for function in (time_charts, calendar, rose, head_map)},
+        **{
+            function.__name__: function
+            for function in (time_charts, calendar, drawn, rose, head_map, best_hours, showings)
+        },
         "MOST_HOUR_BARS": MOST_HOUR_BARS,
         "wording": wording,
+        "STATES": STATES,
         "MEASURES": MEASURES,
         "WHOLE_FRAME": WHOLE_FRAME,
     }
-    out.writelines(environment.get_template("report.html").generate(reports=reports))
+    page = environment.get_template("report.html")
+    out.writelines(page.generate(reports=reports, nav=nav, backdrop=base64.b64encode(backdrop).decode()))

@@ -2,26 +2,18 @@
 
 import textwrap
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
 from crowdgaze.angles import CLASS_STEP
 from crowdgaze.attention.compare import MEASURES
+from crowdgaze.attention.findings import best_hours, showings
 from crowdgaze.attention.occupancy import COLUMNS, ROWS
-from crowdgaze.attention.report import WHOLE_FRAME, Report
-from crowdgaze.attention.totals import Totals
-from crowdgaze.reports.wording import (
-    change_cells,
-    dates,
-    duration,
-    figure_cells,
-    label,
-    notes,
-    remarks,
-    warnings,
-)
+from crowdgaze.attention.report import Report
+from crowdgaze.attention.subjects import WHOLE_FRAME
+from crowdgaze.attention.totals import Sums
+from crowdgaze.reports import wording
 
-HEADINGS = ("passers", "watchers", "conversion", "attention", "dwell")
 # Unasked, hours are listed only while they fit on a screen or two.
 MOST_HOURS = 48
 
@@ -34,52 +26,88 @@ def write_table(reports: Sequence[Report], by: str | None, out: TextIO) -> None:
 
 def _side_by_side(reports: Sequence[Report]) -> list[str]:
     rows = [
-        (f"{report.site.name}: {name}", *figure_cells(report.total, target), remarks(report.total, target))
+        (report, subject, f"{report.site.name}: {name}", report.total.sums(subject))
         for report in reports
-        for target, name in report.subjects()
+        for subject, name in report.subjects()
     ]
-    return _grid([("site", *HEADINGS, ""), *rows])
+    return _figures("site", rows)
 
 
 def _blocks(report: Report, by: str | None) -> Iterator[list[str]]:
-    total, subjects = report.total, report.subjects()
-    people = (
-        ""
-        if total.missing
-        else f": {total.sums(WHOLE_FRAME).passers:,.0f} people in {duration(total.watched)}"
-    )
-    yield [_printable(", ".join(filter(None, (report.site.name, dates(report)))) + people)]
-    if report.site.targets:
-        rows = [(name, *figure_cells(total, target), remarks(total, target)) for target, name in subjects]
-        yield _grid([("target", *HEADINGS, ""), *rows])
-    elif not total.missing:
+    whole, targets = report.total.sums(WHOLE_FRAME), report.of_kind("target")
+    people = "" if whole.missing else f": {whole.passers:,.0f} people in {wording.duration(whole.watched)}"
+    yield _text(", ".join(filter(None, (report.site.name, wording.dates(report)))) + people)
+    if not whole.missing:
+        yield _text(wording.trust(report).statement)
+    for kind in ("target", "door"):
+        yield _figures(
+            kind, [(report, index, name, report.total.sums(index)) for index, name in report.of_kind(kind)]
+        )
+    if not targets and not whole.missing:
         yield _rose(report)
         yield _map(report)
-    for target, name in subjects:
-        if report.baseline:
-            changes = report.comparison(target).items()
-            rows = [(MEASURES[key].label.lower(), *change_cells(key, change)) for key, change in changes]
-            title = f"{name}, against {dates(report.baseline)}"
-            yield [_printable(title), *_grid([("", "before", "after", "change", "95% range", ""), *rows])]
-        for unit in ("day", "hour"):
-            periods = report.totals_by(unit)
-            if by == unit or (
-                by is None and len(periods) > 1 and (unit == "day" or len(periods) <= MOST_HOURS)
-            ):
-                yield _time_grid(report, f"{name}, by {unit}", periods, target, unit)
-    cautions = [f"{name}: {warning}" for target, name in subjects for warning in warnings(report, target)]
-    yield [
-        textwrap.fill(_printable(note), 100, subsequent_indent="  ") for note in (*notes(report), *cautions)
+    for subject, name in (*report.subjects(), *report.of_kind("door")):
+        if (subject, name) in targets and (sums := report.total.sums(subject)).passers:
+            steps = ", ".join(
+                f"{value:,.0f} {step}" for step, value in wording.funnel(report, subject).items()
+            )
+            yield _text(f"{name}: {steps}.", wording.about_head_on(sums), wording.about_entering(sums))
+        yield from _over_time(report, subject, name, by)
+    cautions = [
+        f"{name}: {line}" for index, name in report.subjects() for line in wording.warnings(report, index)
     ]
+    yield _text(*wording.notes(report), *cautions, *wording.about_views(report))
 
 
-def _time_grid(report: Report, title: str, periods: list[Totals], target: int, unit: str) -> list[str]:
-    count = 1 if target == WHOLE_FRAME else len(HEADINGS)
-    rows = [
-        (label(report, totals, unit), *figure_cells(totals, target)[:count], remarks(totals, target))
-        for totals in periods
+def _over_time(report: Report, subject: int, name: str, by: str | None) -> Iterator[list[str]]:
+    if ranked := showings(report, subject):
+        rows = [(report, subject, *showing) for showing in ranked]
+        yield [*_figures(f"{name}, by schedule", rows), *_text(wording.about_schedule(ranked))]
+    if report.baseline:
+        changes = report.comparison(subject).items()
+        cells = [(MEASURES[key].label.lower(), *wording.change_cells(key, change)) for key, change in changes]
+        yield [
+            *_text(f"{name}, against {wording.dates(report.baseline)}"),
+            *_grid([("", "before", "after", "change", "range", ""), *cells]),
+            *_text(wording.about_comparison(report, subject)),
+        ]
+    if by is None and (best := best_hours(report, subject)):
+        hours = [
+            (wording.clock_hour(hour), wording.best_hour_cells(report, subject, hour), "") for hour in best
+        ]
+        yield [
+            *_columns(f"{name}, best hours", hours),
+            *_text(wording.about_best_hour(report, subject, best[0])),
+        ]
+    for unit in ("day", "hour"):
+        periods = report.totals_by(unit)
+        if by == unit or (by is None and len(periods) > 1 and (unit == "day" or len(periods) <= MOST_HOURS)):
+            rows = [
+                (report, subject, wording.label(report, part, unit), part.sums(subject)) for part in periods
+            ]
+            yield _figures(f"{name}, by {unit}", rows)
+
+
+def _figures(title: str, rows: Iterable[tuple[Report, int, str, Sums]]) -> list[str]:
+    return _columns(
+        title,
+        [
+            (name, wording.figure_cells(report, subject, sums), wording.remarks(sums))
+            for report, subject, name, sums in rows
+        ],
+    )
+
+
+def _columns(title: str, rows: list[tuple[str, dict[str, str], str]]) -> list[str]:
+    headings = list(dict.fromkeys(heading for _, cells, _ in rows for heading in cells))
+    lines = [
+        (name, *(cells.get(heading, "") for heading in headings), remark) for name, cells, remark in rows
     ]
-    return _grid([(title, *HEADINGS[:count], ""), *rows])
+    return _grid([(title, *headings, ""), *lines]) if rows else []
+
+
+def _text(*paragraphs: str) -> list[str]:
+    return [textwrap.fill(_printable(text), 100, subsequent_indent="  ") for text in paragraphs if text]
 
 
 def _rose(report: Report) -> list[str]:

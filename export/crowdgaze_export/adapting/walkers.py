@@ -38,7 +38,10 @@ def find_camera(footage: Footage, field_of_view: float | None, tilt: float | Non
         focal = Camera(WIDTH, footage.height, lens, 0).focal_length
         below, size = (sample["y"] - footage.height / 2) / focal, sample["size"] / focal
         return Camera(
-            WIDTH, footage.height, lens, estimate_tilt(below, size, len(tracks)) if tilt is None else tilt
+            WIDTH,
+            footage.height,
+            lens,
+            estimate_tilt(below, size, len(tracks)).degrees if tilt is None else tilt,
         )
 
     def misfit(camera: Camera) -> float:
