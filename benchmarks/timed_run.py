@@ -19,16 +19,16 @@ def main() -> None:
     costs: dict[str, Any] = {"frames": 0}
     run, process = batch.Batch.run, analysis.Analysis.process
 
-    def timed_run(*args: Any) -> bool:
+    def timed_run(*args: Any, **options: Any) -> bool:
         began = time.process_time()
-        whole = run(*args)
+        whole = run(*args, **options)
         costs["seconds"] = time.process_time() - began
         return whole
 
-    def counted_process(self: analysis.Analysis, frame: Any) -> None:
+    def counted_process(self: analysis.Analysis, *args: Any, **options: Any) -> None:
         costs["frames"] += 1
         costs["stages"] = self._pipeline.stage_seconds
-        process(self, frame)
+        process(self, *args, **options)
 
     batch.Batch.run, analysis.Analysis.process = timed_run, counted_process
     if status := cli.main(["run", *sys.argv[1:]]):

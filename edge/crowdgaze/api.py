@@ -25,11 +25,12 @@ from crowdgaze.heads import Frame, Heads, Sighting
 from crowdgaze.log.reader import LogReader
 from crowdgaze.pictures import as_bgr, read_picture
 from crowdgaze.pipeline import Pipeline, find_heads
-from crowdgaze.poses import POSE_KEYS, Poses, Run, clock_name
+from crowdgaze.poses import POSE_KEYS, Poses, clock_name
 from crowdgaze.reports.output import write_reports
 from crowdgaze.service.view import watch
 from crowdgaze.sources import make_source
 from crowdgaze.sources.recordings import Recording
+from crowdgaze.sources.upright import LazyFrame, Upright
 from crowdgaze.times import parse_range
 from crowdgaze.vision.masks import Polygons
 
@@ -54,6 +55,8 @@ def track(
     source: AnyPath | int | Iterable[ArrayLike],
     *,
     fps: float | None = None,
+    rotate: int = 0,
+    aspect: float | str | None = None,
     model: AnyPath | DirectionModel | None = None,
     masks: Polygons = (),
 ) -> Generator[Sighting, None, None]:
@@ -62,7 +65,7 @@ def track(
     `source` is whatever `crowdgaze run --source` takes, or BGR pictures in order. Those, and a folder of
     frames, need `fps`. A camera's frames are dropped if the caller falls behind. Nothing is logged.
     """
-    config = Config().overridden(fps=fps)
+    config = Config().overridden(fps=fps, rotate=rotate, aspect=aspect)
     pipeline = Pipeline(_model(model), _masks(masks))
     if isinstance(source, str | os.PathLike | int):
         named = make_source(str(source) if isinstance(source, int) else os.fspath(source), config)
@@ -74,7 +77,10 @@ def track(
         raise InputError(
             "the source must be a video's path, a camera, or pictures with their rate, as fps=10"
         )
-    return _follow(pipeline, (Frame(as_bgr(image), n, n / fps) for n, image in enumerate(source)))
+    upright = Upright(config.rotate, config.aspect)
+    return _follow(
+        pipeline, (LazyFrame(upright(as_bgr(image)), n, n / fps) for n, image in enumerate(source))
+    )
 
 
 def read_log(
@@ -86,15 +92,17 @@ def read_log(
     """
     period = parse_range(_text(since), _text(until), load_config().timezone)
     with LogReader(_path(path)) as log:
-        batches = list(log.poses(*period))
-    poses = Poses.join(batches or [Poses.of_frame(Run("", "", False, 0, 0), 0, 0, Heads.empty())])
+        batches = list(log.poses(*period, after_seq=0))
+    poses = Poses.join(batches or [Poses.empty()])
+    lengths = [len(batch) for batch in batches]
     derived = {
         "time": poses.time_ms.astype("datetime64[ms]"),
-        "run": np.repeat(np.array([batch.run.id for batch in batches], object), [len(b) for b in batches]),
+        "run": np.array([batch.run.id for batch in batches], object).repeat(lengths),
+        "source": np.array([batch.run.source for batch in batches], object).repeat(lengths),
         "direction": np.array(DIRECTIONS, object)[direction_index(poses.angle, poses.confidence)],
         "clock": np.array([clock_name(False), clock_name(True)], object)[poses.synced.astype(int)],
     }
-    return {key: derived[key] if key in derived else getattr(poses, key) for key in POSE_KEYS}
+    return {key: derived[key] if key in derived else getattr(poses, key) for key in (*POSE_KEYS, "source")}
 
 
 def report(

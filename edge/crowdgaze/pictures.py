@@ -1,6 +1,8 @@
 """Finds, reads and checks pictures, the same way for training, the commands and the Python calls."""
 
 import os
+import re
+import struct
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,7 +13,10 @@ from numpy.typing import ArrayLike
 from crowdgaze.errors import CrowdgazeError, InputError, brief
 
 PICTURE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm"})
+MOST_PIXELS = 2**26  # a 64-megapixel photo, or 8K video
 _LARGEST_FILE = 64 * 2**20
+_JPEG_MARKER = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")  # of a segment that states its length
+_JPEG_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 
 def is_litter(name: str) -> bool:
@@ -43,14 +48,60 @@ def read_picture(path: Path) -> np.ndarray:
     try:
         if path.stat().st_size > _LARGEST_FILE:
             raise CrowdgazeError(f"{path} is larger than {_LARGEST_FILE >> 20} MiB, too large for a picture")
-        picture = cv2.imdecode(np.frombuffer(path.read_bytes(), np.uint8), cv2.IMREAD_COLOR)
+        content = path.read_bytes()
+        width, height = _stated_size(content)
+        check_size(width, height, str(path))
+        picture = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR)
     except OSError as error:
         raise CrowdgazeError(f"cannot read {path}: {error.strerror}") from error
-    except cv2.error:
+    except (cv2.error, struct.error, LookupError, ValueError):
         picture = None
     if picture is None:
         raise CrowdgazeError(f"{path} is not a readable picture")
     return picture
+
+
+def check_size(width: int, height: int, name: str, error: type[CrowdgazeError] = CrowdgazeError) -> None:
+    if width * height > MOST_PIXELS:
+        raise error(
+            f"{name} is too large at {width}x{height}: the limit is {MOST_PIXELS // 10**6} megapixels"
+        )
+
+
+def _stated_size(content: bytes) -> tuple[int, ...]:
+    """Width and height, from the header. OpenCV has no call for that, and a small file can hold gigabytes."""
+    if content.startswith(b"\x89PNG"):
+        return struct.unpack_from(">II", content, 16)
+    if content.startswith(b"\xff\xd8"):
+        at = 2
+        while marker := _JPEG_MARKER.search(content, at):
+            if marker[0][1] in _JPEG_FRAMES:
+                return struct.unpack_from(">HH", content, marker.end() + 3)[::-1]
+            at = marker.end() + struct.unpack_from(">H", content, marker.end())[0]
+    if content.startswith(b"GIF8"):
+        return struct.unpack_from("<HH", content, 6)
+    if content.startswith(b"BM"):
+        return tuple(map(abs, struct.unpack_from("<hh" if content[14] == 12 else "<ii", content, 18)))
+    if content[8:15] == b"WEBPVP8":
+        at, bits, stride, less = {b" ": (26, 14, 16, 0), b"L": (21, 14, 14, 1)}.get(
+            content[15:16], (24, 24, 24, 1)
+        )
+        both = int.from_bytes(content[at : at + 6], "little")
+        return both % 2**bits + less, (both >> stride) % 2**bits + less
+    if content[:4] in (b"II*\0", b"MM\0*"):
+        end = "<" if content[0] == ord("I") else ">"
+        at = struct.unpack_from(f"{end}I", content, 4)[0] + 2
+        entries = content[at : at + 12 * struct.unpack_from(f"{end}H", content, at - 2)[0]]
+        tags = {
+            tag: struct.unpack_from(end + ("H" if kind == 3 else "I"), value)[0]
+            for tag, kind, _, value in struct.iter_unpack(f"{end}HHI4s", entries)
+        }
+        return tags[256], tags[257]
+    if content[4:8] == b"ftyp" and (at := content.find(b"ispe")) > 0:  # AVIF
+        return struct.unpack_from(">II", content, at + 8)
+    if re.match(rb"P[1-6]\s", content):
+        return tuple(map(int, re.sub(rb"#.*", b"", content[:4096]).split()[1:3]))
+    raise ValueError
 
 
 def pictures_at(path: Path) -> list[Path]:

@@ -101,6 +101,10 @@ class Poses:
         return cls(run, *stamps, *(getattr(heads, field.name) for field in fields(cls)[6:]))
 
     @classmethod
+    def empty(cls) -> Self:
+        return cls.of_frame(Run("", "", False, 0, 0), 0, 0, Heads.empty())
+
+    @classmethod
     def join(cls, batches: Sequence["Poses"]) -> Self:
         columns = zip(*(batch._columns() for batch in batches), strict=True)
         return cls(batches[-1].run, *map(np.concatenate, columns))
@@ -112,6 +116,9 @@ class Poses:
         if isinstance(selection, np.ndarray) and selection.dtype == bool:
             selection = np.flatnonzero(selection)  # once, and not for each column
         return type(self)(self.run, *(column[selection] for column in self._columns()))
+
+    def part(self, run: Run, start: int, stop: int) -> Self:
+        return type(self)(run, *[column[start:stop] for column in self._columns()])
 
     @property
     def steady_ms(self) -> np.ndarray:
@@ -146,7 +153,7 @@ class History(Protocol):
     def spans(
         self, since_ms: int | None, until_ms: int | None, *, run: str | None = None
     ) -> Iterable[Span]: ...
-    def poses(self, since_ms: int | None, until_ms: int | None, *, run: str) -> Iterable[Poses]:
+    def poses(self, since_ms: int | None, until_ms: int | None, *, run: str | None = None) -> Iterable[Poses]:
         """Each batch is of one run. Those of one `Run.whole` come together, in order of `steady_ms`."""
 
 

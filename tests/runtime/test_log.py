@@ -15,10 +15,11 @@ from hypothesis import strategies as st
 
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.heads import Heads, Sighting
-from crowdgaze.log.database import LogError
+from crowdgaze.log.database import DamagedLogError, LogError
 from crowdgaze.log.reader import LogReader
 from crowdgaze.log.writer import MAX_WAITING, LogWriter
 from crowdgaze.times import parse_time
+from crowdgaze.upload.state import upload_status
 from tests.runtime.support import START_MS, read_poses, read_spans, sighting, write_run
 
 
@@ -43,7 +44,7 @@ def test_a_pose_reads_back_the_same_by_command_and_by_sql(path, crowdgaze):
     expected = {
         **{"time": "2026-05-29T05:26:40.234+09:00", "run": run.id, "frame": 7, "track": 1},
         **{"x": 3839.9, "y": -2.3, "size": 11.5, "frame_angle": 0.0, "angle": 314.0},
-        **{"direction": "front-left", "confidence": 0.88, "seq": 1, "clock": "synced"},
+        **{"direction": "front-left", "confidence": 0.88, "seq": 1, "clock": "synced", "source": "test"},
     }
     assert json.loads(crowdgaze("log", "--format", "jsonl", "--config", "site.yaml")[1]) == expected
     rows = csv.DictReader(io.StringIO(crowdgaze("log", "--format", "CSV", "--config", "site.yaml")[1]))
@@ -197,32 +198,76 @@ def test_a_file_that_is_not_a_log_is_left_untouched(path, make, opener):
 @pytest.mark.parametrize("opener", [LogReader, LogWriter])
 def test_a_newer_log_is_refused(filled, opener):
     with closing(sqlite3.connect(filled)) as connection:
-        connection.execute("PRAGMA user_version = 2")
+        connection.execute("PRAGMA user_version = 3")
     content = filled.read_bytes()
-    with pytest.raises(CrowdgazeError, match=r"format 2.*upgrade"):
+    with pytest.raises(CrowdgazeError, match=r"format 3.*upgrade"):
         opener(filled)
     assert filled.read_bytes() == content
 
 
 @pytest.mark.parametrize(
-    "damage",
+    ("damage", "least_saved"),
     [
-        lambda content: content[: len(content) // 2],
-        lambda content: content[:50_000] + b"\xff" * 8192 + content[58_192:],
-        lambda content: content[:100] + bytes(4000) + content[4100:],
-        lambda content: bytes(4096) + content[4096:],
+        (lambda content: content[: len(content) * 3 // 4], 4500),
+        (lambda content: content[:50_000] + b"\xff" * 8192 + content[58_192:], 6600),
+        (lambda content: content[:100] + bytes(4000) + content[4100:], 0),
+        (lambda content: bytes(4096) + content[4096:], 0),
     ],
     ids=["cut", "middle", "schema", "header"],
 )
-def test_a_damaged_log_is_set_aside_whole(filled, damage, crowdgaze):
+def test_a_damaged_log_is_set_aside_whole_and_what_is_sound_goes_on(filled, damage, least_saved, crowdgaze):
+    with LogWriter(filled) as writer:
+        writer.reader.query("UPDATE upload SET sent_through = 100")
+    before = {pose["seq"]: pose for pose in read_poses(filled)}
     content = damage(filled.read_bytes())
     filled.write_bytes(content)
     status, _, errors = crowdgaze("log")
     assert status == 1 and "is damaged" in errors and errors.count("\n") == 1
     with LogWriter(filled) as writer:
+        saved = read_poses(filled)
         write_run(writer, 1)
     assert [aside.read_bytes() for aside in filled.parent.glob("poses.damaged-*.db")] == [content]
-    assert len(read_poses(filled)) == 5
+    assert len(read_poses(filled)) == len(saved) + 5
+    assert len(saved) >= least_saved and all(before[pose["seq"]] == pose for pose in saved)
+    if saved:
+        assert upload_status(filled)["unreadable"] == len(before) - len(saved)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_log_can_be_written_and_read_whichever_page_is_lost(path, seed):
+    with LogWriter(path) as writer:
+        for number in range(30):
+            write_run(writer, 2, start_ms=START_MS + 2000 * number)
+    content, random = path.read_bytes(), np.random.default_rng(seed)
+    for page in range(seed, len(content) // 1024, 8):
+        path.write_bytes(content[: 1024 * page] + random.bytes(1024) + content[1024 * (page + 1) :])
+        with LogWriter(path) as writer:
+            run = write_run(writer, 1)
+        poses = read_poses(path)
+        assert (
+            [pose["run"] for pose in poses[-5:]]
+            == [run.id] * 5
+            == [pose["run"] for pose in read_poses(path, run=run.id)]
+        )
+
+
+@pytest.mark.parametrize("fault", ["SELECT no_such_function()", "SELECT RAISE(ABORT, 'no')"])
+def test_an_sql_error_is_not_damage(filled, fault):
+    with LogWriter(filled) as writer:
+        writer.reader.query(f"CREATE TEMP TRIGGER fault AFTER UPDATE ON log BEGIN {fault}; END")
+        with pytest.raises(LogError, match="cannot use the log") as raised:
+            write_run(writer, 1)
+        assert not isinstance(raised.value, DamagedLogError)
+        writer.reader.query("DROP TRIGGER fault")
+    assert len(read_poses(filled)) == 7005
+
+
+def test_only_the_writer_checkpoints(filled):
+    with LogWriter(filled) as writer, LogReader(filled, writable=True) as uploader:
+        assert [log.query("PRAGMA wal_autocheckpoint") for log in (writer.reader, uploader)] == [
+            [(1000,)],
+            [(0,)],
+        ]
 
 
 def test_a_second_writer_is_refused_even_through_a_link(filled):

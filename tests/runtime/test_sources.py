@@ -18,7 +18,7 @@ from crowdgaze.addresses import public_name
 from crowdgaze.config import parse_config
 from crowdgaze.errors import CrowdgazeError, SourceError
 from crowdgaze.sources import make_source
-from crowdgaze.sources.cameras import Stream
+from crowdgaze.sources.stream import Stream
 from tests.runtime.support import write_video
 
 
@@ -28,7 +28,7 @@ def picture(number):
 
 
 def number_of(image):
-    return round((image.mean() - 4) / 4)
+    return round((np.asarray(image).mean() - 4) / 4)
 
 
 def encode(name, stamps_ms, sound_seconds=0, **options):
@@ -86,7 +86,7 @@ def test_every_source_gives_its_frames_in_order_and_opens_again(name, web_addres
         frames = [source.read() for _ in range(13)]
         source.close()
         assert [number_of(frame) for frame in frames[:12]] == list(range(12))
-        assert (frames[0].shape, frames[0].dtype) == ((48, 64, 3), np.uint8)
+        assert (frames[0].shape, np.asarray(frames[0]).dtype) == ((48, 64, 3), np.uint8)
         assert number_of(frames[12]) == 0 if name.startswith("loop:") else frames[12] is None
 
 
@@ -122,7 +122,7 @@ def test_frames_keep_their_own_timestamps(name):
 def test_a_bare_stream_is_counted_and_timed():
     encode("a.h264", range(0, 2000, 100))
     assert read_all("a.h264", "fps: 5") == list(range(0, 4000, 200))
-    with closing(source_of("a.h264")) as source:
+    with closing(source_of("a.h264", "fps: 5")) as source:
         source.open()
         assert source.frame_count == 20
 
@@ -130,7 +130,7 @@ def test_a_bare_stream_is_counted_and_timed():
 def test_an_mpeg_stream_s_length_is_counted_not_guessed(shared_data):
     with closing(source_of(shared_data / "clips" / "OneLeaveShop1front.mpg")) as source:
         source.open()
-        assert source.length_seconds == 295 / 25
+        assert source.length_seconds == pytest.approx(295 / 25)
 
 
 @pytest.mark.parametrize("name", [os.fsdecode(b"caf\xe9.avi"), "50%d é.avi", "concat:a.avi", "2026"])

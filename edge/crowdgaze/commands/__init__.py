@@ -21,6 +21,11 @@ def add_model_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def path_cell(file: Path) -> str:
-    """A path for CSV, written so that a spreadsheet does not run it as a formula."""
-    return f"./{file}" if str(file).startswith(("=", "+", "-", "@", "\t", "\r")) else str(file)
+def add_source_choice(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--source",
+        nargs="+",
+        action="extend",
+        metavar="S",
+        help="only these sources: each a name, a folder, a pattern such as 'door-*', or a run's id",
+    )

@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from crowdgaze.angles import UNSURE, UNSURE_BELOW
-from crowdgaze.commands import add_model_argument, path_cell
+from crowdgaze.commands import add_model_argument
 from crowdgaze.crops import resize_crop
 from crowdgaze.direction.decoding import BACKGROUND, OUTPUTS, likeliest_outputs
 from crowdgaze.direction.model import DirectionModel
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.pictures import pictures_at, read_picture
+from crowdgaze.reports.poses import path_cell
 
 _BATCH = 128
 

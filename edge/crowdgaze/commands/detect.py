@@ -11,12 +11,13 @@ import numpy as np
 
 from crowdgaze.angles import direction_name
 from crowdgaze.annotate import draw
-from crowdgaze.commands import add_model_argument, path_cell
+from crowdgaze.commands import add_model_argument
 from crowdgaze.config import load_config
 from crowdgaze.direction.model import DirectionModel
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.pictures import PICTURE_SUFFIXES, pictures_at, read_picture
 from crowdgaze.pipeline import find_heads
+from crowdgaze.reports.poses import path_cell
 from crowdgaze.system.outputs import check_outputs, replacing
 
 

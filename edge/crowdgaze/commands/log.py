@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from crowdgaze.commands import add_config_argument
+from crowdgaze.commands import add_config_argument, add_source_choice
 from crowdgaze.config import load_config
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.log.reader import LogReader
@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--track", type=int, nargs="+", action="extend", metavar="N", help="only these tracks"
     )
+    add_source_choice(parser)
     parser.add_argument("-f", "--follow", action="store_true", help="go on to print poses as they are logged")
 
 
@@ -41,9 +42,10 @@ def run(args: argparse.Namespace) -> int:
     since, until = parse_range(args.since, args.until, config.timezone)
     path = args.file or config.log.path
     with LogReader(path) as log:  # also fails before the header is printed
+        log.choose(args.source)
         if args.format == "mot":
             _check_for_mot(log, since, until)
-    batches = _batches(path, since, until, args.follow)
+    batches = _batches(path, since, until, args.source, args.follow)
     if args.track:
         batches = (poses[np.isin(poses.track, args.track)] for poses in batches)
     write_poses(batches, args.format, config.timezone, sys.stdout)
@@ -54,19 +56,22 @@ def _check_for_mot(log: LogReader, since: int | None, until: int | None) -> None
     runs = {span.run for span in log.spans(since, until) if span.poses and not span.expired}
     if len(runs) > 1:
         raise CrowdgazeError(
-            f"a MOT file holds one video, and {log.path} has {len(runs)} runs: choose one with --since and "
-            "--until, or give each video a log of its own"
+            f"a MOT file holds one video, and {log.path} has {len(runs)} runs: choose one with --source, or "
+            "--since and --until"
         )
     if any(not log.run(run).every_frame for run in runs):
         logger.warning("Only five poses a second were logged. To score tracks, use `run --every-frame`.")
 
 
-def _batches(path: Path, since: int | None, until: int | None, follow: bool) -> Iterator[Poses]:
+def _batches(
+    path: Path, since: int | None, until: int | None, sources: list[str] | None, follow: bool
+) -> Iterator[Poses]:
     seen, inode = 0, None
     while True:
         # Between polls the log is closed, which lets the service leave WAL mode or set it aside.
         if path.exists():
             with LogReader(path) as log:
+                log.choose(sources)
                 last_seq, now = log.last_seq(), path.stat().st_ino
                 if now != inode or last_seq < seen:
                     seen, inode = 0, now
@@ -76,5 +81,5 @@ def _batches(path: Path, since: int | None, until: int | None, follow: bool) -> 
                 seen = max(seen, last_seq)
         if not follow:
             return
-        sys.stdout.flush()
+        yield Poses.empty()
         time.sleep(POLL_SECONDS)

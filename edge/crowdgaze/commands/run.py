@@ -6,7 +6,7 @@ import shlex
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from crowdgaze.addresses import PI_CAMERA
+from crowdgaze.addresses import LOOP_PREFIX, PI_CAMERA, is_url
 from crowdgaze.annotate import AnnotatedVideo
 from crowdgaze.commands import add_config_argument, add_model_argument
 from crowdgaze.config import Config, load_config
@@ -14,11 +14,13 @@ from crowdgaze.errors import CrowdgazeError
 from crowdgaze.log.database import DamagedLogError
 from crowdgaze.log.writer import LogWriter
 from crowdgaze.service.analysis import PRESETS, Method, load_method
-from crowdgaze.service.batch import Batch, Start
+from crowdgaze.service.batch import Batch
+from crowdgaze.service.placing import Start
 from crowdgaze.sources import Source, make_source
-from crowdgaze.sources.cameras import Loop, UsbCamera
 from crowdgaze.sources.recordings import Recording
-from crowdgaze.system.resources import share_one_heap
+from crowdgaze.system.footprint import shed_start_up_memory
+from crowdgaze.system.outputs import check_outputs
+from crowdgaze.system.resources import keep_out_of_swap, share_one_heap
 from crowdgaze.system.supervision import StopRequest, Systemd
 from crowdgaze.times import parse_time
 
@@ -35,11 +37,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="picamera (the default), a USB camera's number, an RTSP or HTTP URL, videos, or frame folders",
     )
     parser.add_argument(
-        "--fps", type=float, help="frames a second of a folder, or of a video whose own are wrong"
+        "--fps", type=float, help="frames a second of a folder, a bare stream, or a video whose own are wrong"
     )
     parser.add_argument(
         "--start", metavar="T", help="when the first file begins (default: modified, less its length)"
     )
+    parser.add_argument(
+        "--redo", action="store_true", help="read files again, in place of their earlier runs"
+    )
+    parser.add_argument(
+        "--rotate", metavar="DEGREES", help="90, 180 or 270 clockwise, to make the picture upright"
+    )
+    parser.add_argument("--aspect", metavar="W:H", help="the true shape of a squeezed picture, such as 4:3")
     add_model_argument(parser)
     parser.add_argument("--log", type=Path, metavar="FILE", help="the pose log to add to (default: poses.db)")
     parser.add_argument(
@@ -61,15 +70,19 @@ def run(args: argparse.Namespace) -> int:
         raise CrowdgazeError("a camera must be the only source: run one process, with its own log, for each")
     if args.start is not None and not recordings:
         raise CrowdgazeError("--start is for files: a camera's frames take their time from the clock")
+    if args.redo and not recordings:
+        raise CrowdgazeError("--redo is for files: a camera's frames cannot be read again")
     start = None if args.start is None else Start(parse_time(args.start, config.timezone), "given by --start")
     for recording in recordings:  # a bad last file should not show only after hours of work
         with closing(recording):
             recording.open()
-    kept = [config.log.path, *(recording.path for recording in recordings)]
-    if args.annotate and args.annotate.resolve() in [path.resolve() for path in kept]:
-        raise CrowdgazeError(f"--annotate would overwrite {args.annotate}: choose another name")
+    if args.annotate:
+        sources_read = (Path(name.removeprefix(LOOP_PREFIX)) for name in config.sources)
+        check_outputs([args.annotate], [config.log.path, config.path, *sources_read])
     # A mistyped device should fail at once. One that a config names may just not be plugged in yet.
-    if args.source and isinstance(sources[0], UsbCamera | Loop) and not Systemd():
+    if args.source and not (
+        recordings or Systemd() or is_url(args.source[0]) or args.source[0].lower() == PI_CAMERA
+    ):
         with closing(sources[0]):
             sources[0].open()
     method = load_method(config, preset=args.preset, every_frame=args.every_frame)
@@ -80,10 +93,10 @@ def run(args: argparse.Namespace) -> int:
             return _serve(config, method, sources[0], stop, video)
         with LogWriter(config.log.path) as writer:
             try:
-                whole = Batch(config, method, writer, video, stop).run(recordings, start)
+                whole = Batch(config, method, writer, video, stop).run(recordings, start, redo=args.redo)
             except DamagedLogError as damage:
                 writer.abandon(damage)
-                raise CrowdgazeError("run the same command again to fill the new log") from None
+                raise CrowdgazeError("run the same command again to go on") from None
     if video and video.frames:
         logger.info("Video: %s", video.path)
     logger.info("To see the poses: crowdgaze log %s", shlex.quote(str(config.log.path)))
@@ -94,7 +107,9 @@ def _configure(args: argparse.Namespace) -> Config:
     # On a Pi, trying a file must not put its poses in the service's log, or upload them.
     config = load_config(args.config, system=not args.source)
     sources = args.source or config.sources or [PI_CAMERA]
-    return config.overridden(sources=sources, fps=args.fps, model=args.model, log=args.log)
+    return config.overridden(
+        sources=sources, fps=args.fps, rotate=args.rotate, aspect=args.aspect, model=args.model, log=args.log
+    )
 
 
 def _serve(
@@ -105,5 +120,7 @@ def _serve(
     from crowdgaze.service.live import Service
 
     share_one_heap()
+    shed_start_up_memory()
+    keep_out_of_swap()
     Service(config, method, Feed(source), stop, video).run()
     return 0

@@ -10,6 +10,7 @@ from crowdgaze.commands import add_config_argument
 from crowdgaze.config import load_config
 from crowdgaze.service.status import read_status
 from crowdgaze.upload.state import upload_status
+from crowdgaze.vision.visibility import REASONS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +33,9 @@ def run(args: argparse.Namespace) -> int:
     else:
         for label, text in _rows(status):
             print(f"{label:<12} {text}")
-    return int(args.check and (status["camera"] != "watching" or status["log_problem"] is not None))
+    return int(
+        args.check and bool(status["camera"] != "watching" or status["blind"] or status["log_problem"])
+    )
 
 
 def _rows(status: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -40,6 +43,10 @@ def _rows(status: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Service", f"running since {_seconds(status['started'])}"
         size = " at {}x{}".format(*status["frame_size"]) if status["frame_size"] else ""
         yield "Camera", f"{status['camera']}: {status['camera_problem'] or status['source'] + size}"
+        if status["blind"]:
+            yield "Blind", f"{REASONS.get(status['blind'], status['blind'])}; this time counts as missing"
+        if status["view_changed"]:
+            yield "View", f"the camera moved at {_seconds(status['view_changed'])}: check masks and targets"
         yield "Frames", f"{status['fps']} a second taken, {status['dropped_fps']} dropped"
         yield "Model", status["model"]
         yield "Memory", f"{status['memory_mib']:.0f} MiB" if status["memory_mib"] else "unknown"
@@ -67,6 +74,8 @@ def _rows(status: dict[str, Any]) -> Iterator[tuple[str, str]]:
             yield "", f"{upload['rejected']:,} lines refused by the server, and kept"
         if upload["forced_out"]:
             yield "", f"{upload['forced_out']:,} poses deleted unsent, to keep the log within its share"
+        if upload["unreadable"]:
+            yield "", f"{upload['unreadable']:,} poses lost unsent, in a damaged log"
         if upload["problem"]:
             yield "", upload["problem"]
 

@@ -1,8 +1,10 @@
 """Finds and reads the YAML config. It is parsed once, into frozen values."""
 
 import os
+import re
 import zoneinfo
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -12,7 +14,7 @@ from msgspec.structs import replace
 from crowdgaze.addresses import LOOP_PREFIX, is_camera_name
 from crowdgaze.config.camera import CameraSettings
 from crowdgaze.config.schema import SettingError, Settings, parsed_by, read_settings, resolve, text
-from crowdgaze.config.site import Setup, Site
+from crowdgaze.config.site import Setup, Site, Webhook
 from crowdgaze.config.upload import UploadSettings
 from crowdgaze.errors import CrowdgazeError, brief, suggestion
 
@@ -42,6 +44,20 @@ def _timezone(value: object) -> zoneinfo.ZoneInfo | None:
     raise SettingError("", f"cannot be {brief(name)}: {hint}")
 
 
+def _rotation(value: object) -> int:
+    if not re.fullmatch(r"[-+]?(0|90|180|270|360)(\.0)?", degrees := text(value).rstrip("° ")):
+        raise SettingError("", f"must be 0, 90, 180 or 270, in degrees clockwise, not {brief(value)}")
+    return int(float(degrees)) % 360
+
+
+def _aspect(value: object) -> float:
+    with suppress(ValueError, ZeroDivisionError):
+        width, height = re.split(r"[:/x]", f"{text(value)}:1")[:2]
+        if 0.1 <= (aspect := float(width) / float(height)) <= 10:
+            return aspect
+    raise SettingError("", f"must be the picture's true shape, such as 4:3 or 16:9, not {brief(value)}")
+
+
 class LogSettings(Settings, frozen=True):
     path: Path = LOCAL_LOG
     disk_share: Annotated[float, Meta(ge=1e-9, le=0.95)] = DEFAULT_DISK_SHARE
@@ -49,13 +65,17 @@ class LogSettings(Settings, frozen=True):
 
 
 class Config(Setup, frozen=True):
+    name: str = ""  # of the site, for reports
     sources: Annotated[tuple[str, ...], parsed_by(_listed)] = field(default=(), name="source")
     fps: Annotated[float, Meta(ge=0.001, le=1000)] | None = None
+    rotate: Annotated[int, parsed_by(_rotation)] = 0
+    aspect: Annotated[float, parsed_by(_aspect)] | None = None  # width over height; None: as the source says
     model: Path | None = None
     timezone: Annotated[zoneinfo.ZoneInfo, parsed_by(_timezone)] | None = None  # None: the system's
     log: LogSettings = LogSettings()
     camera: CameraSettings = CameraSettings()
     upload: UploadSettings = UploadSettings()
+    webhook: Webhook | None = None
     path: Path | None = field(default=None, name="_path")  # of the file that it was read from
 
     @property
@@ -64,21 +84,26 @@ class Config(Setup, frozen=True):
 
     @property
     def site(self) -> Site:
-        return self.at(timezone=self.timezone)
+        return self.at(self.name.strip() or self.upload.site or "", self.timezone)
 
     def overridden(
         self,
         *,
         sources: Sequence[str] | None = None,
         fps: float | None = None,
+        rotate: int | str | None = None,
+        aspect: float | str | None = None,
         model: Path | None = None,
         log: Path | None = None,
     ) -> Self:
         """This config with a command's flags, where they were given."""
         if fps is not None and not 0.001 <= fps <= 1000:
             raise CrowdgazeError(f"the frame rate (--fps) must be from 0.001 to 1000, not {fps:g}")
+        flags = read_settings(Config, {"rotate": rotate, "aspect": aspect})
         return replace(
             self,
+            rotate=self.rotate if rotate is None else flags.rotate,
+            aspect=flags.aspect or self.aspect,
             sources=tuple(sources or self.sources),
             fps=fps or self.fps,
             model=model or self.model,

@@ -28,8 +28,10 @@ class StrictLoader(yaml.SafeLoader):
         if len(node.value) > 1000:
             raise yaml.MarkedYAMLError(problem="over 1000 keys in one place", problem_mark=node.start_mark)
 
-    def construct_yaml_int(self, node: yaml.ScalarNode) -> int:
-        """Reads `045` as 45. YAML 1.1 takes it for octal, 37."""
+    def construct_yaml_int(self, node: yaml.ScalarNode) -> Any:
+        """Reads `045` as 45, and `4:3` as text. YAML 1.1 takes them for octal and for base 60."""
+        if ":" in node.value:
+            return node.value
         if re.fullmatch(r"[-+]?\d+", node.value):
             return int(node.value)
         return super().construct_yaml_int(node)

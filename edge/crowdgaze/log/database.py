@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -12,12 +13,12 @@ from pathlib import Path
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.system.resources import sync_folder
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 APPLICATION_ID = b"CrGz"
 
 # A pose's row has no run, date or index: the span that holds its seq gives all three. Positions are in
 # tenths of a pixel. `gaze` packs both angles, in tenths of a degree, and the confidence, in hundredths.
-SCHEMA = """
+FIRST_SCHEMA = """
 CREATE TABLE run (number INTEGER PRIMARY KEY, id TEXT, source TEXT, live INT, width INT, height INT,
  model TEXT, every_frame INT, state TEXT, revision INT, fingerprint TEXT, boot TEXT, uptime_ms INT);
 CREATE TABLE span (id INTEGER PRIMARY KEY, run INT, start_ms INT, elapsed_ms INT, length_ms INT, frames INT,
@@ -38,6 +39,26 @@ CREATE VIEW poses AS SELECT
  FROM run JOIN span ON span.run = run.number
  CROSS JOIN pose ON seq >= first_seq AND seq < first_seq + span.poses;
 """
+DATE_FILES = """UPDATE run SET end_ms = ends, file_ms = length FROM (
+ SELECT run, max(start_ms + length_ms) AS ends, max(elapsed_ms + length_ms) AS length FROM span GROUP BY run
+) AS spans WHERE spans.run = number AND fingerprint NOT NULL AND end_ms IS NULL"""
+# Format 2 only adds to format 1. It is one transaction, so a log is never left between the two.
+UPGRADE = f"""BEGIN IMMEDIATE;
+ALTER TABLE run ADD view TEXT DEFAULT '';
+ALTER TABLE run ADD recording TEXT DEFAULT '';
+ALTER TABLE run ADD path BLOB DEFAULT x'';
+ALTER TABLE run ADD end_ms INT;
+ALTER TABLE run ADD file_ms INT DEFAULT 0;
+ALTER TABLE run ADD settings TEXT DEFAULT 'null';
+ALTER TABLE span ADD blind TEXT DEFAULT '';
+UPDATE run SET end_ms = 0 WHERE fingerprint NOT NULL AND number NOT IN (SELECT run FROM span);
+{DATE_FILES};
+CREATE INDEX run_fingerprint ON run (fingerprint);
+CREATE INDEX run_end ON run (end_ms);
+CREATE TABLE mark (hash INTEGER PRIMARY KEY, run INT, ms INT);
+CREATE TABLE view (number INTEGER PRIMARY KEY, id TEXT, sketch BLOB);
+PRAGMA user_version = 2;
+COMMIT;"""
 
 SQLITE_SIDECARS = ("wal", "shm", "journal")
 FILE_MODE = 0o640
@@ -48,6 +69,10 @@ class LogError(CrowdgazeError):
 
 
 class DamagedLogError(LogError):
+    pass
+
+
+class DiskFullError(LogError):
     pass
 
 
@@ -66,17 +91,20 @@ def explained(path: Path) -> Iterator[None]:
     try:
         yield
     except sqlite3.DatabaseError as error:
-        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
-        # A plain SQLITE_ERROR from these fixed statements means that a table or column is gone.
-        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
+        code = getattr(error, "sqlite_errorcode", 0)
+        garbled = str(error).startswith("Could not decode")  # text that is not UTF-8
+        if code & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or garbled:
             raise DamagedLogError(f"the log {path} is damaged ({error})") from None
         if code == sqlite3.SQLITE_FULL:
-            raise LogError(f"the disk that holds {path} is full") from None
+            raise DiskFullError(f"the disk that holds {path} is full") from None
         raise LogError(f"cannot use the log {path}: {error}") from None
 
 
-def connect(path: Path, mode: str) -> sqlite3.Connection:
-    """Opens a log in SQLite's `ro` or `rw` mode. Any other file is refused, and left as it is."""
+def connect(path: Path, mode: str, *, alone: bool = False) -> sqlite3.Connection:
+    """Opens a log in SQLite's `ro` or `rw` mode. Any other file is refused, and left as it is.
+
+    `alone` shuts out every other connection, and so needs no room on the disk.
+    """
     try:
         if not path.is_file():
             problem = "is not a file" if path.exists() else "does not exist"
@@ -89,7 +117,7 @@ def connect(path: Path, mode: str) -> sqlite3.Connection:
     with explained(path):
         _check_header(path, f"{uri}?immutable=1")
         try:
-            return _open(path, f"{uri}?mode={mode}")
+            return _open(path, f"{uri}?mode={mode}", alone)
         except sqlite3.OperationalError as error:
             # In WAL mode even a reader must create the -wal file. Where there is none, it misses nothing.
             refused = error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
@@ -98,10 +126,15 @@ def connect(path: Path, mode: str) -> sqlite3.Connection:
             return _open(path, f"{uri}?immutable=1")
 
 
-def _open(path: Path, uri: str) -> sqlite3.Connection:
+def _open(path: Path, uri: str, alone: bool = False) -> sqlite3.Connection:
     connection = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=3, check_same_thread=False)
     try:
+        if alone:
+            connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+            connection.execute("PRAGMA journal_mode = MEMORY")
         connection.execute("PRAGMA synchronous = FULL")
+        # Before 3.51.3, SQLite can lose commits if two connections checkpoint. Only the writer does.
+        connection.execute("PRAGMA wal_autocheckpoint = 0")
         connection.execute("PRAGMA cache_size = -256")
         _check_version(path, connection)
     except BaseException:
@@ -147,7 +180,8 @@ def transaction(path: Path, connection: sqlite3.Connection) -> Iterator[None]:
 
 
 def next_revision(connection: sqlite3.Connection) -> int:
-    return connection.execute("UPDATE log SET revision = revision + 1 RETURNING revision").fetchall()[0][0]
+    connection.execute("UPDATE log SET revision = revision + 1")
+    return connection.execute("SELECT revision FROM log").fetchall()[0][0]
 
 
 def lock(path: Path) -> int:
@@ -168,20 +202,29 @@ def is_vacant(path: Path) -> bool:
 
 
 def create(path: Path) -> None:
-    """Builds an empty log and then moves it into place, so that a crash never leaves half of one."""
+    with creating(path):
+        pass
+
+
+@contextmanager
+def creating(path: Path) -> Iterator[sqlite3.Connection]:
+    """Gives an empty log to fill, and then moves it into place, so that a crash never leaves half of one."""
     draft = sidecar(path, "new")
-    draft.unlink(missing_ok=True)
-    os.close(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, FILE_MODE))
     try:
+        draft.unlink(missing_ok=True)
+        draft.touch(FILE_MODE, exist_ok=False)
         with explained(path), closing(sqlite3.connect(draft)) as connection:
             # Small pages keep a short log small, and each commit's writes few.
             connection.executescript(
                 f"""PRAGMA page_size = 1024; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = MEMORY;
                 BEGIN; PRAGMA application_id = {int.from_bytes(APPLICATION_ID)};
-                PRAGMA user_version = {FORMAT_VERSION}; {SCHEMA} COMMIT;"""
+                {FIRST_SCHEMA} {UPGRADE.removeprefix("BEGIN IMMEDIATE;")}"""
             )
+            yield connection
         remove_sqlite_sidecars(path)
         draft.replace(path.resolve())
+    except OSError as error:
+        raise LogError(f"cannot write the log {path}: {error.strerror}") from None
     finally:
         draft.unlink(missing_ok=True)
     sync_folder(draft.parent)
@@ -204,3 +247,10 @@ def set_aside(path: Path) -> Path:
             sidecar(real, suffix).rename(sidecar(aside, suffix))
     real.rename(aside)
     return aside
+
+
+def set_aside_logs(path: Path) -> list[Path]:
+    """Oldest first."""
+    real = path.resolve()
+    name = re.compile(rf"{re.escape(real.stem)}\.damaged-\d{{8}}T\d{{6}}-\d+{re.escape(real.suffix)}")
+    return sorted(file for file in real.parent.iterdir() if name.fullmatch(file.name))

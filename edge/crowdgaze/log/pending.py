@@ -2,16 +2,17 @@
 
 import sqlite3
 from copy import copy
-from dataclasses import astuple, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 
 from crowdgaze.heads import Heads
+from crowdgaze.log.files import FileRow
 from crowdgaze.poses import Run, Span
 
 POSE_INTERVAL_MS = 200
 # A span that is stored already keeps its time, which may have been corrected since.
-_STORE_SPAN = f"""INSERT INTO span VALUES ({", ".join(f":{column.name}" for column in fields(Span)[:-1])})
+_STORE_SPAN = f"""INSERT INTO span VALUES ({", ".join(f":{column.name}" for column in fields(Span))})
     ON CONFLICT (id) DO UPDATE SET length_ms = :length_ms, frames = :frames, poses = :poses,
     revision = :revision, last_track = :last_track"""
 
@@ -22,7 +23,7 @@ class OpenRun:
 
     number: int
     run: Run
-    fingerprint: str | None
+    file: FileRow | None
     boot: str | None
     uptime_ms: int | None
     track_base: int
@@ -49,21 +50,29 @@ class Changes:
     runs: dict[int, OpenRun] = field(default_factory=dict)
     spans: dict[int, tuple[int, Span]] = field(default_factory=dict)  # each with its run's number
     poses: list[np.ndarray] = field(default_factory=list)
+    marks: list[tuple[int, int, int]] = field(default_factory=list)  # hash, run and time
+    views: list[tuple[str, bytes]] = field(default_factory=list)
 
     def __bool__(self) -> bool:
-        return bool(self.runs or self.spans)
+        return bool(self.runs or self.spans or self.views)
 
     def absorb(self, later: "Changes") -> None:
         """Takes copies, since the open run and span go on changing."""
         self.runs |= {number: copy(run) for number, run in later.runs.items()}
         self.spans |= {key: (number, copy(span)) for key, (number, span) in later.spans.items()}
         self.poses += later.poses
+        self.marks += later.marks
+        self.views += later.views
 
     def store(self, connection: sqlite3.Connection, revision: int) -> None:
         for run in self.runs.values():
-            described = astuple(replace(run.run, revision=revision))[:9]
-            row = (run.number, *described, run.fingerprint, run.boot, run.uptime_ms)
-            connection.execute(f"INSERT OR REPLACE INTO run VALUES (?{', ?' * 12})", row)
+            row = vars(run.run) | (run.file._asdict() if run.file else {})
+            row |= {"number": run.number, "revision": revision, "boot": run.boot, "uptime_ms": run.uptime_ms}
+            connection.execute(
+                f"INSERT OR REPLACE INTO run ({', '.join(row)}) VALUES (:{', :'.join(row)})", row
+            )
+        connection.executemany("INSERT OR REPLACE INTO mark VALUES (?, ?, ?)", self.marks)
+        connection.executemany("INSERT INTO view (id, sketch) VALUES (?, ?)", self.views)
         for number, span in self.spans.values():
             connection.execute(_STORE_SPAN, vars(span) | {"run": number, "revision": revision})
         if self.poses:

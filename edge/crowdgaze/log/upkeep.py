@@ -1,11 +1,15 @@
 """Work on a log that is done a step at a time, between commits: deleting old poses, and finding damage."""
 
+import math
+import os
 import shutil
 import time
+from contextlib import closing, suppress
 from pathlib import Path
 
 from crowdgaze.config import LogSettings
-from crowdgaze.log.database import explained, next_revision, transaction
+from crowdgaze.log import database
+from crowdgaze.log.database import DiskFullError, explained, next_revision, sidecar, transaction
 from crowdgaze.log.reader import FOREVER, LogReader
 
 DAY_MS = 86_400_000
@@ -15,6 +19,11 @@ STEP_SPANS = 100  # with STEP_POSES, bounds the time for which one step holds up
 STEP_POSES = 10_000
 STEP_PAGES = 500
 POSE_BYTES, SPAN_BYTES = 35, 50
+
+FULL_BYTES = 2**20  # a disk that has refused a write counts as full until it has this much free
+SPARE_BYTES = 2**19  # held in a file, since even deleting takes room
+FREE_PAGES = 200  # that a log on a full disk keeps ready inside itself
+PATIENCE_SECONDS = 20.0  # for someone else to make room, before poses that are within the limits go
 
 SCRUB_POSES = 5000
 SCRUB_EVERY_SECONDS = 7 * 86_400
@@ -41,27 +50,74 @@ class Retention:
     Each method does one bounded step, and says whether it found anything to do.
     """
 
-    def __init__(self, log: LogReader, *, uploading: bool) -> None:
+    def __init__(self, log: LogReader, *, uploading: bool, full_since: float = math.inf) -> None:
         self._log = log
         self._uploading = uploading
         self._oldest = 0  # every span before this one has expired
         self._age_check_at = 0.0
+        self._full_since = full_since
+        self._spare = sidecar(log.path, "spare")
+        self._set_aside = database.set_aside_logs(log.path)
 
     def step(self, settings: LogSettings, now_ms: int | None) -> bool:
-        """Applies both of the config's limits."""
-        busy = self.keep_within(size_limit(self._log.path, settings.disk_share))
-        if settings.max_age_days and time.monotonic() >= self._age_check_at:
-            age_ms = round(settings.max_age_days * DAY_MS)
-            if self.expire_older(age_ms, now_ms):
-                return True
-            self._age_check_at = time.monotonic() + min(AGE_CHECK_SECONDS, age_ms / 1000)
+        """Applies both of the config's limits. On a full disk, the log goes on in the room that it has."""
+        try:
+            busy = self._cope_with_disk() | self.keep_within(size_limit(self._log.path, settings.disk_share))
+            if settings.max_age_days and time.monotonic() >= self._age_check_at:
+                age_ms = round(settings.max_age_days * DAY_MS)
+                if self.expire_older(age_ms, now_ms):
+                    return True
+                self._age_check_at = time.monotonic() + min(AGE_CHECK_SECONDS, age_ms / 1000)
+        except DiskFullError:
+            self.note_full_disk()
+            raise
         return busy
+
+    def close(self) -> None:
+        self._spare.unlink(missing_ok=True)
+
+    def note_full_disk(self) -> None:
+        self._full_since, self._age_check_at = min(self._full_since, time.monotonic()), 0.0
+
+    def _cope_with_disk(self) -> bool:
+        if shutil.disk_usage(self._log.path).free >= FULL_BYTES:
+            self._full_since = math.inf
+            if not self._spare.exists():
+                with suppress(OSError):
+                    self._spare.write_bytes(os.urandom(SPARE_BYTES))  # which no file system can compress
+        elif self._full_since < math.inf:
+            if not self._spare.exists():
+                self._checkpoint()
+            cramped = self._log.query("PRAGMA freelist_count")[0][0] < FREE_PAGES
+            return cramped and time.monotonic() - self._full_since > PATIENCE_SECONDS and self._drop_oldest()
+        return False
+
+    def _checkpoint(self) -> None:
+        """The -wal file is then used again from its start, and need not grow."""
+        with suppress(DiskFullError):
+            self._log.query("PRAGMA wal_checkpoint")
+
+    def _drop_oldest(self) -> bool:
+        return self._delete_set_aside(math.inf) or self._expire("1", limit=1)
+
+    def _delete_set_aside(self, before_ms: float) -> bool:
+        """The oldest damaged log, if it was last written before then."""
+        if not self._set_aside:
+            return False
+        with suppress(FileNotFoundError):
+            if self._set_aside[0].stat().st_mtime * 1000 >= before_ms:
+                return False
+            database.remove_sqlite_sidecars(self._set_aside[0])
+            self._set_aside[0].unlink()
+        del self._set_aside[0]
+        return True
 
     def keep_within(self, limit: int) -> bool:
         pages, free, page_bytes = self._log.query(
             "SELECT * FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
         )[0]
-        if (pages - free) * page_bytes > HEADROOM * limit and self._expire("1", limit=1):
+        aside = sum(file.stat().st_size for file in self._set_aside if file.exists())
+        if (pages - free) * page_bytes + aside > HEADROOM * limit and self._drop_oldest():
             return True
         if free and pages * page_bytes > limit:
             with explained(self._log.path):
@@ -73,12 +129,17 @@ class Retention:
         """`now_ms` is None while the clock is not set. Poses that wait to be uploaded are spared."""
         before_ms = -FOREVER if now_ms is None else now_ms - age_ms
         sent = self._sent_through() if self._uploading else FOREVER
-        return self._expire(
+        if self._delete_set_aside(before_ms):
+            return True
+        expired = self._expire(
             f"""first_seq + poses - 1 <= {sent:d}
             AND CASE WHEN synced THEN start_ms + length_ms < {before_ms:d}
             ELSE id <= {self._newest_surely_older(age_ms, before_ms):d} END""",
             limit=STEP_SPANS,
         )
+        while expired and self._delete_set_aside(math.inf):  # they hold the poses that have just gone
+            pass
+        return expired
 
     def _newest_surely_older(self, age_ms: int, before_ms: int) -> int:
         """A span with no true time is older than any later span, and than the time watched since."""
@@ -112,6 +173,9 @@ class Retention:
         )
         if not spans:
             return False
+        if full := self._full_since < math.inf:
+            self._spare.unlink(missing_ok=True)
+            self._checkpoint()
         with transaction(log.path, log.connection):
             revision, sent, deleted = next_revision(log.connection), self._sent_through(), 0
             for span, first, poses in spans:
@@ -120,9 +184,24 @@ class Retention:
                 if self._uploading and (unsent := min(poses, first + poses - 1 - sent)) > 0:
                     log.query("UPDATE upload SET forced_out = forced_out + ?", unsent)
                 deleted += poses
-                if deleted >= STEP_POSES:
+                if deleted >= (1 if full else STEP_POSES):
                     break
+        if full:
+            self._checkpoint()
         return True
+
+
+def free_room(
+    path: Path, settings: LogSettings, now_ms: int | None, *, uploading: bool, full_since: float
+) -> None:
+    """For a disk that has no room even to open the log as usual. It works in place, with no journal."""
+    if sidecar(path, "spare").exists():
+        return sidecar(path, "spare").unlink()
+    with open(database.lock(path)), closing(LogReader(path, writable=True, alone=True)) as log:
+        log.query("PRAGMA secure_delete = ON")
+        Retention(log, uploading=uploading, full_since=full_since).step(settings, now_ms)
+        with explained(path):
+            log.connection.executescript(f"PRAGMA incremental_vacuum({STEP_PAGES})")
 
 
 class Scrub:

@@ -3,6 +3,8 @@
 import logging
 import os
 import sqlite3
+from collections import deque
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,8 +14,10 @@ from crowdgaze.errors import CrowdgazeError
 from crowdgaze.heads import Heads, Sighting
 from crowdgaze.log import database
 from crowdgaze.log.database import DamagedLogError, LogError, next_revision, transaction
+from crowdgaze.log.files import FileRow
 from crowdgaze.log.pending import Changes, OpenRun, pose_rows
 from crowdgaze.log.reader import LogReader
+from crowdgaze.log.salvage import salvage
 from crowdgaze.poses import Run, RunState, Span
 
 COMMIT_SECONDS = 0.8  # with the pipeline's delay of up to 0.8 s, a crash loses under 2 s
@@ -21,6 +25,9 @@ SPAN_MS = 300_000
 SPAN_POSES = 10_000
 MAX_WAITING = 20_000  # poses and spans kept in memory while the disk refuses them or is slow
 CHECKED_BYTES = 16 * 2**20  # a larger log would delay the start; the service scrubs it as it runs
+VIEWS_REMEMBERED = 200
+NOBODY = Heads.empty()
+TABLES = {"run", "span", "pose", "log", "upload", "rejected"}
 
 logger = logging.getLogger(__name__)
 
@@ -56,26 +63,29 @@ class LogWriter:
 
     def _open(self) -> None:
         if database.is_vacant(self.path):
-            try:
-                database.create(self.path)
-            except OSError as error:
-                raise LogError(f"cannot write the log {self.path}: {error.strerror}") from None
+            database.create(self.path)
         self.reader = LogReader(self.path, writable=True)
         status = self.path.stat()
         self._inode = status.st_ino
         query = self.reader.query
         if status.st_size <= CHECKED_BYTES and query("PRAGMA quick_check(1)") != [("ok",)]:
             raise DamagedLogError(f"the log {self.path} is damaged")
+        if lost := TABLES - {name for (name,) in query("SELECT name FROM sqlite_master")}:
+            raise DamagedLogError(f"the log {self.path} is damaged (it has no table {min(lost)})")
         if query("PRAGMA journal_mode") != [("wal",)]:
             # The change is to the header alone. A journal for it, left by a crash, would shut readers out.
             query("PRAGMA journal_mode = MEMORY")
             query("PRAGMA journal_mode = WAL")
         query("PRAGMA secure_delete = ON")  # expired poses must not linger in free pages
         query(f"PRAGMA journal_size_limit = {2**21}")
+        query("PRAGMA wal_autocheckpoint = 1000")
+        self.reader.upgrade()
+        sql = f"SELECT id, sketch FROM view ORDER BY number DESC LIMIT {VIEWS_REMEMBERED}"
+        self.views: deque[tuple[str, bytes]] = deque(reversed(query(sql)), VIEWS_REMEMBERED)
         # Spans and runs are never deleted, so the newest of each knows every id that was given.
         newest = query("SELECT id, first_seq + poses - 1, last_track FROM span ORDER BY id DESC LIMIT 1")
         ids: tuple[int, int, int] = newest[0] if newest else (0, 0, 0)
-        self.last_span, self._last_seq, self._last_track = ids
+        self.last_span, self._last_seq, self.last_track = ids
         self._last_run = query("SELECT coalesce(max(number), 0) FROM run")[0][0]
         self._run: OpenRun | None = None
         self._span: Span | None = None
@@ -107,35 +117,60 @@ class LogWriter:
         every_frame: bool = False,
         synced: bool = True,
         fingerprint: str | None = None,
+        view: str = "",
+        recording: str = "",
+        track_base: int | None = None,
+        file: FileRow | None = None,
+        marks: Iterable[tuple[int, int]] = (),
         boot: str | None = None,
         uptime_ms: int | None = None,
     ) -> Run:
-        """`size` is width and height. `start_ms` and `uptime_ms` are the clocks at `Sighting.seconds` 0."""
+        """`size` is width and height. `start_ms` and `uptime_ms` are the clocks at `Sighting.seconds` 0.
+
+        `track_base` is added to each track's number. By default that makes them all new.
+        """
         self.pause()
         self._last_run += 1
         source = source.encode(errors="replace").decode()  # a file's name need not be UTF-8
-        run = Run(os.urandom(8).hex(), source, live, *size, model, every_frame)
-        self._run = OpenRun(
-            self._last_run, run, fingerprint, boot, uptime_ms, self._last_track, start_ms, synced
+        run = Run(
+            os.urandom(8).hex(), source, live, *size, model, every_frame, view=view, recording=recording
         )
+        file = FileRow(fingerprint) if fingerprint else file
+        base = self.last_track if track_base is None else track_base
+        self._run = OpenRun(self._last_run, run, file, boot, uptime_ms, base, start_ms, synced)
+        self._changes.marks += [(mark, self._last_run, ms) for mark, ms in marks]
         self._changes.runs[self._last_run] = self._run
         return run
 
-    def add(self, sighting: Sighting) -> Heads:
-        """Takes one frame, with or without heads, and returns those heads under the log's track numbers."""
+    def set_view(self, view: str) -> None:
+        if self._run and self._run.run.view != view:
+            self._run.run = replace(self._run.run, view=view)
+            self._changes.runs[self._run.number] = self._run
+
+    def add_sketch(self, view: str, sketch: bytes) -> None:
+        """One more way in which that view can look."""
+        self.views.append((view, sketch))
+        self._changes.views.append((view, sketch))
+
+    def time_ms(self, seconds: float) -> int:
+        """The date of that moment in the run."""
+        return (self._run.start_ms if self._run else 0) + round(seconds * 1000)
+
+    def add(self, sighting: Sighting, blind: str = "") -> Heads:
+        """Takes one frame, with or without heads. Gives those that it logs, under the log's track numbers."""
         run = self._run
         assert run is not None
         if self._sealed and self.waiting + len(self._sealed.spans) + len(self._changes.spans) > MAX_WAITING:
             self.pause()
             self.lost_frames += 1
-            return replace(sighting.heads, track=sighting.heads.track + run.track_base)
+            return NOBODY
         elapsed_ms = round(sighting.seconds * 1000)
-        span = self._span_for(run, sighting.index, elapsed_ms)
+        span = self._span_for(run, sighting.index, elapsed_ms, blind)
         span.frames += 1
         span.length_ms = elapsed_ms - span.elapsed_ms
         heads = sighting.heads
-        if not len(heads):
-            return heads
+        if blind or not len(heads):
+            return NOBODY
         heads = replace(heads, track=heads.track + run.track_base)
         due = run.due(heads, elapsed_ms)
         if len(due):
@@ -144,10 +179,10 @@ class LogWriter:
             )
             span.poses += len(due)
             self._last_seq += len(due)
-            span.last_track = max(self._last_track, int(due.track.max()))
-            self.tracks += span.last_track - self._last_track
-            self._last_track = span.last_track
-        return heads
+            span.last_track = max(self.last_track, int(due.track.max()))
+            self.tracks += span.last_track - self.last_track
+            self.last_track = span.last_track
+        return due
 
     def pause(self, seconds: float | None = None) -> None:
         """The camera stopped watching: at `seconds` into the run, or with the last frame."""
@@ -207,7 +242,9 @@ class LogWriter:
         with transaction(self.path, connection):
             try:
                 self._sealed.store(connection, next_revision(connection))
-            except sqlite3.IntegrityError:
+            except sqlite3.IntegrityError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY:
+                    raise
                 raise DamagedLogError(f"the log {self.path} is damaged (its tables disagree)") from None
         self.written += self._sealed_seq - self._stored_seq
         self._sealed, self._stored_seq = Changes(), self._sealed_seq
@@ -226,18 +263,27 @@ class LogWriter:
             self._release()
 
     def abandon(self, damage: DamagedLogError | None = None) -> None:
-        """Closes a log that was found damaged, or was swapped, so that a new writer can start afresh."""
-        if damage:
-            self._set_aside(damage)
-        else:
-            database.remove_sqlite_sidecars(self.path)
-        self._release()
+        """Closes a log that was found damaged, or was swapped, so that a new writer can go on."""
+        try:
+            if damage:
+                self._set_aside(damage)
+            else:
+                database.remove_sqlite_sidecars(self.path)
+        finally:
+            self._release()
 
     def _set_aside(self, damage: DamagedLogError) -> None:
-        # Renaming before closing keeps SQLite from deleting the -wal file.
-        logger.warning("%s: it is kept as %s, and a new log begins", damage, database.set_aside(self.path))
-        if hasattr(self, "reader"):
-            self.reader.close()
+        """Its place is taken by a new log, which has all that could be read of it."""
+        with database.creating(self.path) as new:
+            with new:
+                saved = salvage(self.path, new)
+            # Renaming before closing keeps SQLite from deleting the -wal file.
+            aside = database.set_aside(self.path)
+            if hasattr(self, "reader"):
+                self.reader.close()
+        logger.warning(
+            f"{damage}: it is kept as {aside}, and a new log has the {saved:,} poses that could be read"
+        )
 
     def _release(self) -> None:
         if hasattr(self, "reader"):
@@ -245,9 +291,11 @@ class LogWriter:
         os.close(self._lock)
         self._lock = -1
 
-    def _span_for(self, run: OpenRun, index: int, elapsed_ms: int) -> Span:
+    def _span_for(self, run: OpenRun, index: int, elapsed_ms: int, blind: str) -> Span:
         span = self._span
-        if span and elapsed_ms > span.elapsed_ms + span.length_ms:
+        if span and span.blind != blind:
+            self.pause(elapsed_ms / 1000)
+        elif span and elapsed_ms > span.elapsed_ms + span.length_ms:
             same_clock = (span.start_ms - span.elapsed_ms, span.synced) == (run.start_ms, run.synced)
             if elapsed_ms - span.elapsed_ms >= SPAN_MS or span.poses >= SPAN_POSES or not same_clock:
                 self.pause(elapsed_ms / 1000)
@@ -261,7 +309,8 @@ class LogWriter:
                 first_seq=self._last_seq + 1,
                 synced=run.synced,
                 first_frame=index,
-                last_track=self._last_track,
+                last_track=self.last_track,
+                blind=blind,
             )
         self._changes.spans[self._span.id] = run.number, self._span
         return self._span

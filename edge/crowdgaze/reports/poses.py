@@ -2,12 +2,15 @@
 
 import csv
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import tzinfo
+from itertools import islice
+from pathlib import PurePath
 from typing import Any, TextIO
 
 from crowdgaze.poses import POSE_KEYS, Poses
 
+BATCH = 5000
 POSE_FORMATS = ("table", "csv", "jsonl", "mot")
 _TABLE_HEADER = "{:<29}  {:<8} {:>8} {:>6} {:>7} {:>7} {:>6} {:>11} {:>6}  {:<11} {:>10}".format(*POSE_KEYS)
 _TABLE_ROW = (
@@ -26,13 +29,43 @@ def write_csv(poses: Poses, zone: tzinfo | None, out: TextIO, *extra: str) -> No
 
 
 def write_poses(batches: Iterable[Poses], form: str, zone: tzinfo | None, out: TextIO) -> None:
-    out.write({"table": f"{_TABLE_HEADER}\n", "csv": csv_header()}.get(form, ""))
-    for poses in batches:
+    """An empty batch means that the next may be a while."""
+    out.write({"table": f"{_TABLE_HEADER}\n", "csv": csv_header("source")}.get(form, ""))
+    for group in _gathered(batches):
+        rows = _rows(group, zone, path_cell if form == "csv" else str)
         if form == "csv":
-            write_csv(poses, zone, out)
+            csv.writer(out, lineterminator="\n").writerows(map(dict.values, rows))
         else:
             line = _LINES[form]
-            out.writelines(f"{line(pose)}\n" for pose in poses.as_dicts(zone))
+            out.writelines(f"{line(pose)}\n" for pose in rows)
+        out.flush()
+
+
+def _gathered(batches: Iterable[Poses]) -> Iterator[list[Poses]]:
+    """Short runs are formatted together, which spreads numpy's cost a call."""
+    group, count = [], 0
+    for poses in batches:
+        group.append(poses)
+        count += len(poses)
+        if count >= BATCH or not len(poses):
+            yield group
+            group, count = [], 0
+    if group:
+        yield group
+
+
+def _rows(group: list[Poses], zone: tzinfo | None, cell: Callable[[str], str]) -> Iterator[dict[str, Any]]:
+    rows = Poses.join(group).as_dicts(zone)
+    for poses in group:
+        run_id, source = poses.run.id, cell(poses.run.source)
+        for row in islice(rows, len(poses)):
+            row["run"], row["source"] = run_id, source
+            yield row
+
+
+def path_cell(file: PurePath | str) -> str:
+    """A path for CSV, written so that a spreadsheet does not run it as a formula."""
+    return f"./{file}" if str(file).startswith(("=", "+", "-", "@", "\t", "\r")) else str(file)
 
 
 def _table_line(pose: dict[str, Any]) -> str:

@@ -1,146 +1,277 @@
 """Runs over recordings, each from its first frame to its last."""
 
+import json
 import logging
+import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
 
 from crowdgaze.annotate import AnnotatedVideo
 from crowdgaze.config import Config
 from crowdgaze.errors import SourceError
 from crowdgaze.heads import Frame, Heads, Sighting
-from crowdgaze.log import repeats
+from crowdgaze.log.files import FileRow, LoggedFile, marks_to_store
 from crowdgaze.log.writer import COMMIT_SECONDS, LogWriter
 from crowdgaze.poses import RunState
 from crowdgaze.service.analysis import Analysis, HeadFinder, Method, PhotoFinder
+from crowdgaze.service.placing import Placement, Placer, Start, fitted
+from crowdgaze.service.reel import LEAD_IN_MS, Reel
 from crowdgaze.sources.recordings import FrameFolder, Recording
+from crowdgaze.system.footprint import shed_start_up_memory
 from crowdgaze.system.supervision import StopRequest, Systemd
 from crowdgaze.times import format_time
+from crowdgaze.vision.visibility import REASONS
 
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Start:
-    ms: int
-    reason: str
-
-
 @dataclass
+class Tally:
+    """What was logged of one file."""
+
+    began: float = field(default_factory=time.monotonic)
+    frames: Counter[str] = field(default_factory=Counter)  # by why they were blind
+    tracks: set[int] = field(default_factory=set)
+    poses: int = 0
+
+
 class Batch:
-    config: Config
-    method: Method
-    writer: LogWriter
-    video: AnnotatedVideo | None
-    stop: StopRequest
+    def __init__(
+        self,
+        config: Config,
+        method: Method,
+        writer: LogWriter,
+        video: AnnotatedVideo | None,
+        stop: StopRequest,
+    ) -> None:
+        self._config, self._method, self._writer, self._video, self._stop = (
+            config,
+            method,
+            writer,
+            video,
+            stop,
+        )
+        self._placer = Placer(writer.reader, config, method)
+        self._reel: Reel | None = None
+        # What the reel has played may not have reached the log yet.
+        self._played: set[str] = set()
+        self._last_marks = np.empty(0, np.int64)
+        self._redone: set[str] = set()
+        self._tally = Tally()
+        self._systemd = Systemd()
+        self._whole = True
 
-    def run(self, recordings: Sequence[Recording], start: Start | None) -> bool:
-        """Whether every recording was read to its end. With a start, each follows on from the one before."""
-        whole = True
-        Systemd().notify("READY=1")
-        for recording in recordings:
-            if self.stop:
-                return False
+    def run(self, recordings: Sequence[Recording], start: Start | None, *, redo: bool = False) -> bool:
+        """Whether every recording was read to its end. With a start, each follows on from the one before.
+
+        They have been opened before. With no start, they are read in the order in which they were made.
+        """
+        self._systemd.notify("READY=1")
+        self._redone = {recording.fingerprint() for recording in recordings} if redo else set()
+        for recording in recordings if start else sorted(recordings, key=lambda each: each.modified):
+            if self._stop:
+                break
             with closing(recording):
-                recording.open()
-                length_ms = round(recording.length_seconds * 1000)
-                inferred = Start(
-                    round(recording.modified * 1000) - length_ms,
-                    "its modification time less its length; --start gives another",
-                )
-                whole &= self._run_one(recording, start or inferred)
-            start = start and Start(start.ms + length_ms, "where the file before it ends")
-        return whole
+                end_ms = self._run_one(recording, start)
+            start = start and Start(end_ms, "where the file before it ends")
+        self._finish_reel()
+        return self._whole and not self._stop
 
-    def _run_one(self, recording: Recording, start: Start) -> bool:
-        writer, fingerprint = self.writer, recording.fingerprint()
-        if self.video:
-            self.video.fps = recording.fps
-        if (earlier := repeats.finished_run(writer.reader, fingerprint)) is not None:
-            logger.info(
-                "Skipped %s: it is already in %s. To do it again, use another --log.",
-                recording.name,
-                writer.path,
+    def _run_one(self, recording: Recording, given: Start | None) -> float:
+        """Gives the time at which it ends."""
+        recording.refresh()
+        fingerprint = recording.fingerprint()
+        if fingerprint in self._played:
+            self._finish_reel()
+        earlier = self._placer.files.find(fingerprint)
+        if earlier and earlier.is_whole and fingerprint not in self._redone:
+            self._skip(recording, earlier, earlier.start_ms, given)
+            return (given.ms if given else 0) + earlier.end_ms - earlier.start_ms
+
+        length_ms = 1000 * recording.length_seconds
+        reason = "its modification time less its length; --start gives another"
+        start = given or Start(1000 * recording.modified - length_ms, reason, is_given=False)
+        start = self._follow_on(recording, start)
+        placement = self._placer.place(recording, fingerprint, start, self._redone)
+        if placement.shares or placement.start != start:
+            self._finish_reel()
+        if not placement.is_empty:
+            self._replace(recording, [*filter(None, [earlier]), *placement.replaces])
+            self._read(recording, fingerprint, placement)
+        elif fingerprint in self._redone:
+            logger.error(
+                "crowdgaze: %s is only a part of %s: redo that one", recording.name, placement.shares[0]
             )
-            return self._draw_only(recording, earlier) if self.video else True
+            self._whole = False
+        else:
+            self._skip(recording, placement.shares[0], placement.start.ms, given)
+        self._redone.discard(fingerprint)
+        return (start if placement.is_empty else placement.start).ms + length_ms
 
-        analysis = Analysis(self._finder(recording), writer.add, self.video)
-        began = committed = time.monotonic()
-        frames, poses, tracks, broke = 0, writer.written, writer.tracks, None
+    def _follow_on(self, recording: Recording, start: Start) -> Start:
+        """Keeps the reel going if this is its next file, and then fits the start to it."""
+        if (reel := self._reel) and reel.shape == recording.shape:
+            repeats = np.intersect1d(self._last_marks, recording.timeline.marks).any()
+            if not repeats and (following := fitted(start, reel.end_ms, recording)):
+                return following
+        self._finish_reel()
+        return start
+
+    def _skip(self, recording: Recording, file: LoggedFile, start_ms: float, given: Start | None) -> None:
+        differences = self._placer.differences(file, start_ms, given)
+        differs = f" That run differs in {' and '.join(differences)}." if differences else ""
+        logger.log(
+            logging.WARNING if differences else logging.INFO,
+            f"Skipped {recording.name}: it is already in {self._writer.path}, as {file}.{differs} "
+            "To read it again in place of that, add --redo.",
+        )
+        if self._video:
+            self._finish_reel()
+            self._draw_only(recording, self._video, start_ms, self._placer.files.tracks_before(file.runs[0]))
+
+    def _replace(self, recording: Recording, files: list[LoggedFile]) -> None:
+        for file in files:
+            self._placer.files.discard(file)
+            why = "" if file.is_whole else ", which was cut short"
+            logger.info("Doing %s again, in place of %s%s.", recording.name, file, why)
+
+    def _read(self, recording: Recording, fingerprint: str, placement: Placement) -> None:
+        start_ms, line, tally = placement.start.ms, recording.timeline, Tally()
+        # A frame belongs to the part that holds most of its time.
+        first, last = (
+            (ms - start_ms) / 1000 - line.step / 2 for ms in (placement.first_ms, placement.last_ms)
+        )
+        path, settings = os.fsencode(recording.path.absolute()), json.dumps(self._placer.settings)
+        file_ms = round(1000 * line.length)
+        file = FileRow(fingerprint, path, round(start_ms) + file_ms, file_ms, settings)
+        part = (line.times >= first) & (line.times < last)
+        marks = marks_to_store(line.times[part], line.marks[part])
+        if self._video:
+            self._video.fps = recording.fps
+        if self._reel is None:
+            self._new_reel(recording, start_ms).lead_in(
+                recording, placement.first_ms - LEAD_IN_MS, start_ms, self._config
+            )
+
+        reel, broke, logging_to, end, committed = self._reel, None, None, 0.0, time.monotonic()
+        assert reel
         try:
-            for frame in self._frames(recording):
-                if not frames:
-                    self._begin(recording, fingerprint, frame, start)
-                analysis.process(frame)
-                frames += 1
+            for count, frame in enumerate(self._frames(recording, first - LEAD_IN_MS / 1000)):
+                if frame.seconds >= last:
+                    break
+                if reel.analysis.has_moved or (not count and reel.analysis.is_elsewhere(frame)):
+                    if logging_to:
+                        moment = format_time(round(start_ms + 1000 * frame.seconds), self._config.timezone)
+                        logger.warning(
+                            "%s: the camera has moved, so a new run begins at %s", recording.name, moment
+                        )
+                        reel.analysis.end_run(RunState.FINISHED, frame.seconds)
+                    reel = self._new_reel(recording, start_ms)
+                if frame.seconds >= first and logging_to is not reel:
+                    logging_to = reel
+                    reel.analysis.then(partial(setattr, self, "_tally", tally))
+                    reel.begin_run(recording, round(start_ms), file, marks)
+                reel.play(frame, recording, start_ms, logged=logging_to is reel)
+                end = frame.seconds + line.step
                 if time.monotonic() - committed >= COMMIT_SECONDS:
                     committed = time.monotonic()
-                    writer.commit()
+                    self._writer.commit()
         except SourceError as error:
-            if not frames:
-                raise
             broke = error
-        analysis.flush()
-        state = RunState.BROKEN if broke else RunState.OPEN if self.stop else RunState.FINISHED
-        writer.end_run(state, recording.seconds + 1 / recording.fps)
-        writer.commit()
+            logger.error(
+                "crowdgaze: %s.%s", error, " The poses of what was read are kept." if logging_to else ""
+            )
+        state = RunState.BROKEN if broke else RunState.OPEN if self._stop else RunState.FINISHED
+        self._whole &= state is RunState.FINISHED
+        if logging_to:
+            reel.analysis.end_run(state, end)
+            reel.analysis.then(partial(self._sum_up, recording, line.step, placement, tally, state))
+        self._played.add(fingerprint)
+        self._last_marks = line.marks
 
-        if broke:
-            logger.error("crowdgaze: %s. The poses up to there are kept.", broke)
-        elif state is RunState.OPEN:
+    def _sum_up(
+        self, recording: Recording, step: float, placement: Placement, tally: Tally, state: RunState
+    ) -> None:
+        frames, start, name = tally.frames.total(), placement.start, recording.name
+        if state is RunState.OPEN:
             logger.warning("Stopped. The poses so far are kept, and the next run does this file again.")
         logger.info(
-            f"{recording.name}: {frames:,} frames at {frames / (time.monotonic() - began):.0f} a second, "
-            f"{writer.tracks - tracks:,} tracks, {writer.written - poses:,} poses\n"
-            f"  Start time: {format_time(start.ms, self.config.timezone)} ({start.reason})"
+            f"{name}: {frames:,} frames at {frames / (time.monotonic() - tally.began):.0f} a second, "
+            f"{len(tally.tracks):,} tracks, {tally.poses:,} poses\n"
+            f"  Start time: {format_time(round(start.ms), self._config.timezone)} ({start.reason})"
         )
-        if writer.written == poses and not broke and (isinstance(recording, FrameFolder) or frames == 1):
+        if placement.shares:
+            seconds = (placement.last_ms - placement.first_ms) / 1000
+            logger.info("  Only %.1f s of it were new: the rest is in the log already.", seconds)
+        for reason in sorted(filter(None, tally.frames)):
+            logger.warning("  %.0f s count as missing: %s.", tally.frames[reason] * step, REASONS[reason])
+        if placement.clash:
+            logger.warning(
+                f"  {name} claims the same time as other footage, {placement.clash}. Both are kept, so those "
+                "hours cannot be trusted. Run the files again with --redo and the right --start, or give "
+                "each camera its own --log."
+            )
+        if (
+            not tally.poses
+            and state is RunState.FINISHED
+            and (isinstance(recording, FrameFolder) or frames == 1)
+        ):
             logger.warning("Nobody could be followed. If these are separate photos, use `crowdgaze detect`.")
-        return state is RunState.FINISHED
+
+    def _count(self, sighting: Sighting, logged: Heads, blind: str) -> None:
+        self._tally.frames[blind] += 1
+        self._tally.poses += len(logged)
+        self._tally.tracks.update(logged.track.tolist())
+
+    def _new_reel(self, recording: Recording, origin_ms: float) -> Reel:
+        left = self._reel.analysis.view_left() if self._reel else ""
+        self._finish_reel()
+        analysis = Analysis(
+            self._finder(recording), self._method, self._writer, self._video, on_logged=self._count, left=left
+        )
+        self._reel = Reel(analysis, self._writer, recording.shape, origin_ms)
+        shed_start_up_memory()
+        return self._reel
+
+    def _finish_reel(self) -> None:
+        if self._reel:
+            self._reel.finish()
+        self._reel, self._played = None, set()
 
     def _finder(self, recording: Recording) -> HeadFinder:
-        find, masks = self.method.find_in_photo, self.config.masks
+        find, masks = self._method.find_in_photo, self._config.masks
         if find and isinstance(recording, FrameFolder) and recording.frame_count == 1:
             return PhotoFinder(lambda image: find(image, masks))
-        return self.method.make_pipeline(masks)
+        return self._method.make_pipeline(masks)
 
-    def _begin(self, recording: Recording, fingerprint: str, frame: Frame, start: Start) -> None:
-        if repeats.discard_partial_runs(self.writer.reader, fingerprint, recording.begins_with):
-            logger.info("Doing %s again, in place of a run over it that was cut short.", recording.name)
-        height, width = frame.image.shape[:2]
-        self.writer.begin_run(
-            recording.name,
-            (width, height),
-            start.ms,
-            model=self.method.name,
-            every_frame=self.method.every_frame,
-            fingerprint=fingerprint,
-        )
+    def _draw_only(
+        self, recording: Recording, video: AnnotatedVideo, start_ms: float, track_base: int
+    ) -> None:
+        def draw(sightings: list[Sighting]) -> None:
+            for each in sightings:
+                video.write(replace(each.heads, track=each.heads.track + track_base))
 
-    def _draw_only(self, recording: Recording, run_number: int) -> bool:
-        base = repeats.tracks_before(self.writer.reader, run_number)
-
-        def renumber(sighting: Sighting) -> Heads:
-            return replace(sighting.heads, track=sighting.heads.track + base)
-
-        analysis = Analysis(self._finder(recording), renumber, self.video)
+        pipeline, video.fps = self._finder(recording), recording.fps
         for frame in self._frames(recording):
-            analysis.process(frame)
-        analysis.flush()
-        return not self.stop
+            video.hold(frame)
+            draw(pipeline.process(frame))
+        draw(pipeline.flush())
 
-    def _frames(self, recording: Recording) -> Iterator[Frame]:
-        frames = self._read(recording)
-        if not sys.stderr.isatty():
-            return frames
-        from tqdm import tqdm  # here, to spare memory
+    def _frames(self, recording: Recording, since: float = 0) -> Iterator[Frame]:
+        frames: Iterable[Frame] = recording.frames(since, sparse=True)
+        if sys.stderr.isatty():
+            from tqdm import tqdm  # here, to spare memory
 
-        return iter(tqdm(frames, recording.path.name, recording.frame_count, leave=False, unit=" frames"))
-
-    def _read(self, recording: Recording) -> Iterator[Frame]:
-        systemd, frames = Systemd(), recording.frames(reuse=True)
-        while not self.stop and (frame := next(frames, None)):
-            systemd.feed_watchdog()
+            frames = tqdm(frames, recording.path.name, recording.frame_count, leave=False, unit=" frames")
+        for frame in frames:
+            if self._stop:
+                return
+            self._systemd.feed_watchdog()
             yield frame

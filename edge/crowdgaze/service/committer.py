@@ -5,7 +5,7 @@ import time
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from crowdgaze.config import Config
-from crowdgaze.log.database import LogError, SwappedLogError
+from crowdgaze.log.database import DiskFullError, LogError, SwappedLogError
 from crowdgaze.log.upkeep import Retention, Scrub
 from crowdgaze.log.writer import COMMIT_SECONDS, LogWriter
 from crowdgaze.service.retiming import Correction, Retimer
@@ -18,11 +18,11 @@ STALL_SECONDS = 10.0
 class Committer:
     """One round at a time: a commit, any correction of times, and a step of upkeep."""
 
-    def __init__(self, config: Config, writer: LogWriter, clock: Clock) -> None:
+    def __init__(self, config: Config, writer: LogWriter, clock: Clock, full_since: float = math.inf) -> None:
         self.writer = writer
         self.retimer = Retimer(clock, writer, config.timezone)
         self._settings, self._clock = config.log, clock
-        self._retention = Retention(writer.reader, uploading=bool(config.upload.url))
+        self._retention = Retention(writer.reader, uploading=bool(config.upload.url), full_since=full_since)
         self._scrub = Scrub(writer.reader)
         self._thread = ThreadPoolExecutor(1, "log")
         self._round: Future[bool] | None = None
@@ -60,6 +60,7 @@ class Committer:
 
     def close(self) -> None:
         self.stop()
+        self._retention.close()
         with self.writer:
             self.writer.commit()
             if self.retimer.due:
@@ -69,9 +70,14 @@ class Committer:
         """Whether more old poses are waiting to be deleted."""
         if self.writer.was_swapped():
             raise SwappedLogError(f"{self.writer.path} was deleted or replaced")
-        self.writer.store()
-        if correction:
-            self.writer.correct_times(*correction)
+        try:
+            self.writer.store()
+            if correction:
+                self.writer.correct_times(*correction)
+        except DiskFullError:
+            self._retention.note_full_disk()
+            self._retention.step(self._settings, now_ms)
+            raise
         trimming = self._retention.step(self._settings, now_ms)
         self._scrub.step()
         return trimming

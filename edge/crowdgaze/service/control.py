@@ -85,17 +85,18 @@ class ControlSocket:
             self._remove_socket()
 
     def offer_frame(self, frame: Frame) -> None:
+        """Its pixels are made here, since a decoder serves one thread."""
         if self._is_wanted(heads=False):
-            self._publish(False, frame, Heads.empty())
+            self._publish(False, Frame(frame.image, frame.index, frame.seconds), Heads.empty())
         if not self._is_wanted(heads=True):
             self._held.clear()
         elif len(self._held) * frame.image.nbytes < MAX_HELD_BYTES:
-            self._held[frame.index] = frame
+            self._held[frame.index] = Frame(frame.image, frame.index, frame.seconds)
 
-    def offer_heads(self, sighting: Sighting, heads: Heads) -> None:
+    def offer_heads(self, sighting: Sighting) -> None:
         """Heads come some frames late. Each is shown on the frame in which it was seen."""
         if frame := self._held.pop(sighting.index, None):
-            self._publish(True, frame, heads)
+            self._publish(True, frame, sighting.heads)
 
     def _is_wanted(self, *, heads: bool) -> bool:
         wanted = time.monotonic() < self._asked_at[heads] + LINGER_SECONDS

@@ -4,10 +4,9 @@ import logging
 import threading
 from dataclasses import dataclass
 
-import numpy as np
-
 from crowdgaze.errors import CrowdgazeError, SourceError
 from crowdgaze.sources import Source
+from crowdgaze.sources.upright import Picture
 from crowdgaze.system.clock import uptime
 
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.25, 5.0
@@ -19,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Capture:
-    image: np.ndarray
+    image: Picture
     index: int
     uptime: float
     outages: int  # how many breaks in the camera's frames came before it
@@ -104,7 +103,7 @@ class Feed:
         finally:
             self.source.close()
 
-    def _publish(self, image: np.ndarray) -> None:
+    def _publish(self, image: Picture) -> None:
         now = uptime()
         if self.problem:
             logger.info("%s is giving frames", self.source.name)

@@ -37,9 +37,9 @@ def unit_state() -> dict[str, str]:
     return dict(line.split("=", 1) for line in lines.splitlines())
 
 
-def restart(log_path: Path) -> None:
+def restart(log_path: Path, had_frames: bool = False) -> None:
     """Raises unless the service stays up and, if it had frames before, has them again."""
-    had_frames = _health(log_path).get("camera") == "watching"
+    had_frames = had_frames or _health(log_path).get("camera") == "watching"
     if subprocess.run(["systemctl", "restart", UNIT], capture_output=True).returncode:
         raise CrowdgazeError("the service did not start")
     began = time.monotonic()
@@ -89,6 +89,6 @@ if __name__ == "__main__":
         if sys.argv[1] == "check":
             check_release(installed)
         else:
-            restart(installed.log.path)
+            restart(installed.log.path, had_frames="watching" in sys.argv)
     except CrowdgazeError as error:
         sys.exit(f"crowdgaze: {error}")

@@ -9,16 +9,18 @@ from typing import Any
 from crowdgaze.annotate import AnnotatedVideo
 from crowdgaze.config import Config, load_config
 from crowdgaze.errors import CrowdgazeError
-from crowdgaze.heads import Frame, Heads, Sighting
+from crowdgaze.heads import Frame
 from crowdgaze.log.writer import LogWriter
 from crowdgaze.service.analysis import Analysis, Method
 from crowdgaze.service.control import ControlSocket
 from crowdgaze.service.feed import Capture, Feed
 from crowdgaze.service.storage import Storage
+from crowdgaze.sources.upright import LazyFrame
 from crowdgaze.system.clock import Clock, uptime
 from crowdgaze.system.health import memory_mib
 from crowdgaze.system.supervision import StopRequest, Systemd
 from crowdgaze.times import format_time, now_ms
+from crowdgaze.vision.visibility import REASONS
 
 TURN_SECONDS = 0.1
 RATE_WINDOW_SECONDS = 10
@@ -27,10 +29,9 @@ logger = logging.getLogger(__name__)
 
 
 class LiveRun:
-    """One run: the same log, frame size and masks."""
+    """One run: the same log, frame size, masks and view."""
 
-    def __init__(self, writer: LogWriter, analysis: Analysis, first: Capture) -> None:
-        self.writer = writer
+    def __init__(self, analysis: Analysis, first: Capture) -> None:
         self.analysis = analysis
         self.shape = first.image.shape
         self.first_index = first.index
@@ -38,12 +39,13 @@ class LiveRun:
         self.outages: int | None = None  # as in the last Capture; None while paused
 
     def frame(self, capture: Capture) -> Frame:
-        return Frame(capture.image, capture.index - self.first_index, capture.uptime - self.uptime_ms / 1000)
+        return LazyFrame(
+            capture.image, capture.index - self.first_index, capture.uptime - self.uptime_ms / 1000
+        )
 
     def pause(self) -> None:
         if self.outages is not None:
-            self.analysis.flush()
-            self.writer.pause()
+            self.analysis.pause()
         self.outages = None
 
 
@@ -72,7 +74,8 @@ class Service:
         self._began = uptime()
         self._counts = deque([(self._began, 0, 0)], maxlen=RATE_WINDOW_SECONDS + 1)
         self._frame_at = self._frame_age = 0.0
-        self._notified_status = ""
+        self._notified_status = self._view_left = self._blind = ""
+        self._view_changed: str | None = None
 
     def run(self) -> None:
         with ExitStack() as stack:
@@ -107,6 +110,9 @@ class Service:
             "model": self._method.name,
             "camera": "stalled" if camera == "watching" and feed.is_silent else camera,
             "camera_problem": feed.problem,
+            "blind": self._blind or None,
+            "view": (run and run.analysis.view) or None,
+            "view_changed": self._view_changed,
             "frame_size": [run.shape[1], run.shape[0]] if run else None,
             "fps": round((self.frames - frames) / (now - then), 1),
             "dropped_fps": round((feed.dropped - dropped) / (now - then), 1),
@@ -140,6 +146,13 @@ class Service:
             self._tell_systemd()
 
     def _process(self, capture: Capture) -> None:
+        if self._run and self._run.analysis.has_moved:
+            logger.warning("The camera has moved: beginning a new run. Check the masks and targets.")
+            self._view_left, self._view_changed = (
+                self._run.analysis.view_left(),
+                format_time(now_ms(), self._config.timezone),
+            )
+            self._end_run()
         if self._run and self._run.shape != capture.image.shape:
             self._end_run()
         if self._run is None and self._storage.writer:
@@ -151,25 +164,35 @@ class Service:
             frame = run.frame(capture)
             self._control.offer_frame(frame)
             run.analysis.process(frame)
+            self._note_blindness(run.analysis.blind)
         self.frames += 1
         self._frame_at = uptime()
         self._frame_age = self._frame_at - capture.uptime
 
-    def _begin_run(self, writer: LogWriter, first: Capture) -> LiveRun:
-        def keep(sighting: Sighting) -> Heads:
-            heads = writer.add(sighting)
-            self._control.offer_heads(sighting, heads)
-            return heads
+    def _note_blindness(self, blind: str) -> None:
+        if blind != self._blind:
+            if blind:
+                logger.warning("Blind: %s. This time counts as missing.", REASONS[blind])
+            else:
+                logger.info("The camera can see again")
+            self._blind = blind
+            self._storage.poll(commit_now=True)
 
-        run = LiveRun(writer, Analysis(self._method.make_pipeline(self._masks), keep, self._video), first)
-        clock = self._clock
-        writer.begin_run(
+    def _begin_run(self, writer: LogWriter, first: Capture) -> LiveRun:
+        analysis = Analysis(
+            self._method.make_pipeline(self._masks),
+            self._method,
+            writer,
+            self._video,
+            on_seen=self._control.offer_heads,
+            left=self._view_left,
+        )
+        run, clock, self._view_left = LiveRun(analysis, first), self._clock, ""
+        analysis.begin_run(
             self._feed.source.name,
-            (run.shape[1], run.shape[0]),
+            run.shape,
             clock.boot_ms + run.uptime_ms,
-            model=self._method.name,
             live=True,
-            every_frame=self._method.every_frame,
             synced=clock.synced,
             boot=clock.boot,
             uptime_ms=run.uptime_ms,
@@ -178,8 +201,8 @@ class Service:
 
     def _end_run(self) -> None:
         if self._run:
-            self._run.pause()
-            self._run.writer.end_run()
+            self._run.analysis.end_run()
+            self._run.analysis.finish()
         self._run = None
 
     def _follow_writer(self) -> None:
@@ -210,7 +233,12 @@ class Service:
             self._end_run()
 
     def _tell_systemd(self) -> None:
-        status = self._storage.problem or self._feed.problem or f"Watching {self._feed.source.name}"
+        status = (
+            self._storage.problem
+            or self._feed.problem
+            or REASONS.get(self._blind)
+            or f"Watching {self._feed.source.name}"
+        )
         if status != self._notified_status:
             self._notified_status = status
             self._systemd.notify(f"STATUS={' '.join(status.split())}")

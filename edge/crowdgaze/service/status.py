@@ -17,7 +17,7 @@ from crowdgaze.times import format_time
 _FROM_THE_PROCESS = (
     *("pid", "started", "source", "model", "camera_problem", "frame_size", "fps", "dropped_fps", "frames"),
     *("dropped_frames", "last_frame_seconds_ago", "latency_ms", "memory_mib"),
-    *("log_problem", "frames_not_logged"),
+    *("log_problem", "frames_not_logged", "blind", "view", "view_changed"),
 )
 _FROM_THE_LOG = (
     *("poses", "last_pose", "last_watched"),
@@ -55,7 +55,7 @@ def read_status(config: Config) -> dict[str, Any]:
 def _log_status(log: LogReader, disk_share: float, zone: tzinfo | None) -> dict[str, Any]:
     last_seq = log.query("SELECT coalesce(max(seq), 1) FROM pose")[0][0]
     last_poses = next(log.poses(after_seq=last_seq - 1), None)
-    span, wal = log.last_span(), sidecar(log.path, "wal")
+    span, wal = log.last_span(watched=True), sidecar(log.path, "wal")
     limit = size_limit(log.path, disk_share)
     days = days_that_fit(log, limit)
     return {

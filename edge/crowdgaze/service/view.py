@@ -16,8 +16,10 @@ from crowdgaze.service.feed import Feed
 from crowdgaze.sources import Source, make_source
 from crowdgaze.sources.cameras import Loop
 from crowdgaze.sources.recordings import Recording
+from crowdgaze.sources.upright import LazyFrame
+from crowdgaze.system.resources import keep_out_of_swap
 
-WAIT_SECONDS = 15.0
+WAIT_SECONDS = 35.0  # a stream's first key frame can take that long
 
 
 @contextmanager
@@ -29,6 +31,7 @@ def live_view(
     They come from the service if one writes the config's log and `service` is true. Otherwise the config's
     source is opened here, and a recording plays in a loop.
     """
+    keep_out_of_swap()
     served = service and fetch_health(config.log.path) is not None
     with closing(_from_service(config.log.path, heads) if served else _from_source(config, heads)) as frames:
         yield frames
@@ -63,7 +66,7 @@ def watch(source: Source, pipeline: HeadFinder | None) -> Generator[tuple[Frame,
                     raise SourceError(feed.problem or f"{source.name} is giving no frames")
                 continue
             origin = origin or capture.uptime
-            frame = Frame(capture.image, capture.index, capture.uptime - origin)
+            frame = LazyFrame(capture.image, capture.index, capture.uptime - origin)
             if pipeline is None:
                 yield frame, Heads.empty()
             else:

@@ -1,25 +1,49 @@
-"""Live sources that OpenCV reads: network streams, USB cameras, and a recording played in a loop."""
+"""USB cameras, and a recording played in a loop."""
 
 import os
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from crowdgaze.addresses import LOOP_PREFIX, public_name
+from crowdgaze.addresses import LOOP_PREFIX
+from crowdgaze.config.camera import CameraSettings
 from crowdgaze.errors import SourceError
-from crowdgaze.sources.recordings import TIMEOUT_MS, Recording, open_capture
+from crowdgaze.sources.recordings import Recording
+from crowdgaze.sources.upright import LazyFrame, Picture
 
-MAX_LAG_SECONDS = 3.0
-CLOCK_TOLERANCE = 0.02  # a camera's clock may run this much slower than ours
+TIMEOUT_SECONDS = 4
+USB_WIDTH, USB_SHAPE = 1280, 16 / 9
 
 
-class CaptureCamera:
-    name: str
-    capture: cv2.VideoCapture | None = None
+class UsbCamera:
+    def __init__(self, name: str, settings: CameraSettings) -> None:
+        self.capture: cv2.VideoCapture | None = None
+        self._settings = settings
+        self._number = int(name) if name.isdecimal() else None
+        self._device = Path(name if self._number is None else f"/dev/video{self._number}")
+        self.name = name if self._number is None else f"USB camera {self._number}"
 
-    def read(self) -> np.ndarray | None:
+    def open(self) -> None:
+        os.environ.setdefault("OPENCV_VIDEOIO_V4L_SELECT_TIMEOUT", str(TIMEOUT_SECONDS))
+        if Path("/sys").exists():  # Linux
+            self.capture = self._open_device()
+        else:
+            self.capture = cv2.VideoCapture(self._number or 0)
+        if not self.capture.isOpened():
+            raise SourceError(f"cannot open {self.name}: it is in use, or it is not a camera")
+        # OpenCV would ask for 640x480, and for raw frames, of which USB carries few at a larger size.
+        # The driver takes the nearest that the camera has.
+        settings = self._settings
+        width = settings.width or (USB_SHAPE * settings.height if settings.height else USB_WIDTH)
+        self.capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))
+        self.capture.set(cv2.CAP_PROP_FRAME_WIDTH, round(width))
+        self.capture.set(cv2.CAP_PROP_FRAME_HEIGHT, round(settings.height or width / USB_SHAPE))
+        self.capture.set(cv2.CAP_PROP_FPS, settings.fps)
+
+    def read(self) -> np.ndarray:
         assert self.capture
         delivered, image = self.capture.read()
         if not delivered:
@@ -30,63 +54,6 @@ class CaptureCamera:
         if self.capture:
             self.capture.release()
         self.capture = None
-
-
-class Stream(CaptureCamera):
-    def __init__(self, url: str) -> None:
-        scheme, rest = url.split("://", 1)
-        self._scheme = scheme.lower()
-        self._url = f"{self._scheme}://{rest}"
-        self.name = public_name(url)
-        self._last: tuple[float, float] | None = None
-        self._lag = 0.0
-
-    def open(self) -> None:
-        self.capture = open_capture(self._url, live=True)
-        if not self.capture.isOpened():
-            raise SourceError(f"cannot open {self.name}: check the address, the password and the network")
-        # An address may also lead to a video file. That is played once, at its own speed.
-        self._has_end = (
-            self._scheme.startswith("http") and 1 < self.capture.get(cv2.CAP_PROP_FRAME_COUNT) < 2**31
-        )
-        self._opened, self._last, self._lag = time.monotonic(), None, 0.0
-
-    def read(self) -> np.ndarray | None:
-        assert self.capture
-        if self._has_end:
-            delivered, image = self.capture.read()
-            due = self._opened + self.capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-            time.sleep(min(max(due - time.monotonic(), 0), 2))
-            return image if delivered else None
-        frame = super().read()
-        if self._scheme.startswith("rtsp"):  # MJPEG over HTTP has no true timestamps
-            self.check_lag(time.monotonic(), self.capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
-        return frame
-
-    def check_lag(self, now: float, stamp: float) -> None:
-        """If even decoding cannot keep up, frames queue in the network, and only reconnecting drops them."""
-        if self._last and stamp > self._last[1]:
-            slip = (now - self._last[0]) * (1 - CLOCK_TOLERANCE) - (stamp - self._last[1])
-            self._lag = max(0.0, self._lag + slip)
-        self._last = now, stamp
-        if self._lag > MAX_LAG_SECONDS:
-            raise SourceError(f"{self.name} fell behind: if that goes on, choose a smaller or slower stream")
-
-
-class UsbCamera(CaptureCamera):
-    def __init__(self, name: str) -> None:
-        self._number = int(name) if name.isdecimal() else None
-        self._device = Path(name if self._number is None else f"/dev/video{self._number}")
-        self.name = name if self._number is None else f"USB camera {self._number}"
-
-    def open(self) -> None:
-        os.environ.setdefault("OPENCV_VIDEOIO_V4L_SELECT_TIMEOUT", str(TIMEOUT_MS // 1000))
-        if Path("/sys").exists():  # Linux
-            self.capture = self._open_device()
-        else:
-            self.capture = cv2.VideoCapture(self._number or 0)
-        if not self.capture.isOpened():
-            raise SourceError(f"cannot open {self.name}: it is in use, or it is not a camera")
 
     def _open_device(self) -> cv2.VideoCapture:
         if not self._device.exists():
@@ -106,20 +73,20 @@ class Loop:
     def __init__(self, recording: Recording) -> None:
         self.name = f"{LOOP_PREFIX}{recording.name}"
         self._recording = recording
+        self._frames: Iterator[LazyFrame] = iter(())
 
     def open(self) -> None:
         self._recording.open()
-        self._due = time.monotonic()
+        self._frames, self._due = self._recording.frames(), time.monotonic()
 
-    def read(self) -> np.ndarray | None:
-        image = self._recording.read()
-        if image is None:
-            self._recording.close()
-            self._recording.open()
-            image = self._recording.read()
+    def read(self) -> Picture:
+        if (frame := next(self._frames, None)) is None:
+            self._frames = self._recording.frames()
+            frame = next(self._frames)
         self._due = max(self._due + 1 / self._recording.fps, time.monotonic())
         time.sleep(max(self._due - time.monotonic(), 0))
-        return image
+        return frame.picture
 
     def close(self) -> None:
+        self._frames = iter(())
         self._recording.close()

@@ -19,7 +19,7 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path | None] = ()) -
         if path.is_dir():
             raise CrowdgazeError(f"cannot write {path}: it is a folder")
         real = Path(os.path.realpath(path))
-        whole = real.with_name(re.sub(r"(?<=.)-(wal|shm|journal|lock|tap)$", "", real.name))
+        whole = real.with_name(re.sub(r"(?<=.)-(wal|shm|journal|lock|tap|spare)$", "", real.name))
         if _identity(real) in kept or _identity(whole) in kept:
             raise CrowdgazeError(f"this would overwrite {path}, which the command uses: choose another name")
         if _is_log(whole):
