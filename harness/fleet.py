@@ -132,7 +132,7 @@ class _Handler(QuietHandler):
 class Collector(Process):
     """On SQLite, or on the given ClickHouse shards."""
 
-    def __init__(self, folder, shards=(), *options):
+    def __init__(self, folder, shards=(), *options, prepare=None):
         folder.mkdir(exist_ok=True)
         port = free_port()
         self.places = [f"{shard.url}/store_{port}" for shard in shards] or [str(folder / "collector.db")]
@@ -141,6 +141,8 @@ class Collector(Process):
             (folder / "password").write_text(f"{PASSWORD}\n")
             self.store_options += ["--password-file", str(folder / "password")]
         self.url = f"http://127.0.0.1:{port}/poses"
+        if prepare:
+            prepare(self.places)
         self.reader = self.add(READER, "reader")["reader"]
         command = [sys.executable, "-m", "crowdgaze_collector", "--listen", f"127.0.0.1:{port}"]
         command += ["--accept-power-cut-risk"] * bool(shards)  # Debian 12's ClickHouse cannot sync
@@ -174,8 +176,11 @@ class Collector(Process):
     def poses(self, device, query=""):
         return self.get(f"/api/devices/{device}/poses.csv{query}").splitlines()[1:]
 
+    def devices(self):
+        return json.loads(self.get("/api/devices"))["devices"]
+
     def device(self, name):
-        return next(d for d in json.loads(self.get("/api/devices"))["devices"] if d["device"] == name)
+        return next(device for device in self.devices() if device["device"] == name)
 
 
 def pose_line(device, seq=1, **changes):

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from msgspec.structs import replace
 
@@ -30,8 +30,13 @@ _RUNS_A_QUERY = 50  # each device is tried with each run
 RunKey = tuple[str, str]
 
 
-def admit(shard: Shard, uploaded: Rows) -> Counter[str]:
-    """Returns once they are stored, with how many of each device's poses were left out as erased."""
+class Admitted(NamedTuple):
+    erased: Counter[str]  # how many of each device's poses were left out
+    outdated: set[str]  # the devices whose past has changed
+
+
+def admit(shard: Shard, uploaded: Rows) -> Admitted:
+    """Returns once they are stored."""
     rows = cast(dict[type[Row], Sequence[Any]], {RunRow: [], PoseRow: [], SpanRow: []} | dict(uploaded))
     erased = _drop_erased(shard, rows)
     rows[SetupRow], rows[HeartbeatRow] = follow_heartbeats(shard, rows.get(HeartbeatRow, ()))
@@ -44,7 +49,9 @@ def admit(shard: Shard, uploaded: Rows) -> Counter[str]:
         (s.device, quarter) for s in rows[SpanRow] for quarter in quarters_of(s.start_ms, s.length_ms)
     }
     shard.write({**rows, TouchRow: _touches(touched)})
-    return erased
+    recent = time.time_ns() // 10**6 // QUARTER_MS - 1
+    late = {device for device, quarter in touched if quarter < recent}
+    return Admitted(erased, late | {setup.device for setup in rows[SetupRow]})
 
 
 def _touches(touched: set[tuple[str, int]]) -> list[TouchRow]:

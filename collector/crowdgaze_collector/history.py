@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta, timezone
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -26,22 +27,24 @@ from crowdgaze_collector.tables import (
 )
 
 _RANGES_A_PAGE = 200
+_FIRST_SPANS = 300
+_LONGEST_SPAN_MS = 2**30  # by the protocol. It bounds a search of the index, which is by a span's end
 
 
 class DeviceHistory:
     """For one report or export: it reads the device's runs and erasures once."""
 
     def __init__(self, shard: Shard, device: str) -> None:
-        self._shard = shard
-        self._device = device
+        self.shard = shard
+        self.device = device
 
     @cached_property
     def erased(self) -> list[tuple[int, int]]:
-        return Erasures(self._shard).periods(self._device)
+        return Erasures(self.shard).periods(self.device)
 
     @cached_property
     def _rows(self) -> dict[str, RunRow]:
-        return {row.run: row for row in read(self._shard, RunRow, "device = ?", self._device)}
+        return {row.run: row for row in read(self.shard, RunRow, "device = ?", self.device)}
 
     @cached_property
     def _runs(self) -> dict[str, Run]:
@@ -51,11 +54,24 @@ class DeviceHistory:
     def runs(self) -> list[Run]:
         return list(self._runs.values())
 
-    def spans(self, since_ms: int | None, until_ms: int | None, *, run: str | None = None) -> list[Span]:
+    def run(self, name: str) -> Run:
+        return self._runs[name]
+
+    def spans(self, since_ms: int | None, until_ms: int | None, *, run: str | None = None) -> Iterator[Span]:
+        """In order of time, less what was erased. A survey stops after the first few of all time."""
         since, until = _bounds(since_ms, until_ms)
-        spans = map(_as_span, self._span_rows(since, until, run))
-        parts = (part for span in spans for part in _outside(span, self.erased))
-        return [part for part in parts if part.end_ms >= since and part.start_ms < until]
+        edges = [since, until]
+        if since_ms is None:
+            where = f"device = ? ORDER BY start_ms + length_ms LIMIT {_FIRST_SPANS - 1}, 1"
+            edges[1:1] = [
+                min(end, until)
+                for (end,) in self.shard.select(SpanRow, "start_ms + length_ms", where, [self.device])
+            ]
+        for first, end in pairwise(edges):
+            for row in self._span_rows(first, end, run):
+                if row.start_ms >= first or first == since:
+                    parts = _outside(_as_span(row), self.erased)
+                    yield from (part for part in parts if part.end_ms >= since and part.start_ms < until)
 
     def poses(self, since_ms: int | None, until_ms: int | None, *, run: str | None = None) -> Iterator[Poses]:
         """Only those whose span has arrived too: until then, their time does not count as watched."""
@@ -84,15 +100,15 @@ class DeviceHistory:
             # Each time is shown with the UTC offset that the device sent it with.
             for part in _split_where_changes(columns, 2):
                 zone = timezone(timedelta(minutes=int(part[2, 0])))
-                write_csv(_as_poses(_as_run(self._rows[name]), part, 0), zone, out, self._device)
+                write_csv(_as_poses(_as_run(self._rows[name]), part, 0), zone, out, self.device)
             if out.tell() > 2**16:
                 yield out.getvalue()
                 out = io.StringIO()
         yield out.getvalue()
 
     def _span_rows(self, since: int, until: int, run: str | None) -> list[SpanRow]:
-        where = "device = ? AND start_ms + length_ms >= ? AND start_ms < ? ORDER BY start_ms + length_ms"
-        rows = read(self._shard, SpanRow, where, self._device, since, until)
+        where = "device = ? AND start_ms + length_ms >= ? AND start_ms + length_ms <= ? AND start_ms < ?"
+        rows = read(self.shard, SpanRow, where, self.device, since, until + _LONGEST_SPAN_MS, until)
         counted = (row for row in rows if row.run in self._runs and run in (None, row.run))
         return sorted(counted, key=lambda row: (row.start_ms, row.span))
 
@@ -109,7 +125,7 @@ class DeviceHistory:
         """Spans serve as the index by time: all seqs, less those of the spans outside the period."""
         spans = defaultdict(list)
         columns = "run, first_seq, poses, start_ms, length_ms"
-        for run, *span in self._shard.select(SpanRow, columns, "device = ?", (self._device,)):
+        for run, *span in self.shard.select(SpanRow, columns, "device = ?", (self.device,)):
             spans[run].append(span)
         for run in sorted(
             self._rows, key=lambda run: (min((s[2] for s in spans[run]), default=FOREVER), run)
@@ -129,7 +145,7 @@ class DeviceHistory:
         """Pieces of one run each, as the columns POSE_NUMBERS. Many small runs share a query."""
         for wanted in _pages(ranges):
             while wanted:
-                columns = self._shard.poses(self._device, wanted)
+                columns = self.shard.poses(self.device, wanted)
                 for part in _split_where_changes(columns, 0):
                     yield wanted[part[0, 0]].run, part[1:]
                 if columns.shape[1] < PAGE_ROWS:

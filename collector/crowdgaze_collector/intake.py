@@ -32,6 +32,7 @@ class Intake:
         self._writing = asyncio.Lock()
         self._written_at = -math.inf
         self._waiting_rows = 0
+        self.outdated: set[str] = set()  # for CatchUp to take
         self._logs: dict[str, LogName] = {}
         self._claiming: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -54,7 +55,7 @@ class Intake:
         self._tokens_read_at = -math.inf
 
     async def store(self, rows: Rows) -> Counter[str]:
-        """Returns as `admit` does. Uploads that come during one write share the next."""
+        """Returns once they are stored, as `Admitted.erased`. Uploads during one write share the next."""
         for table, table_rows in rows.items():
             self._rows[table] += table_rows
             self._waiting_rows += len(table_rows)
@@ -79,7 +80,9 @@ class Intake:
             rows, self._rows, self._next_write = self._rows, defaultdict(list), None
             self._written_at = time.monotonic()
             try:
-                return await asyncio.wrap_future(self._threads.submit(admit, self._shard, rows))
+                admitted = await asyncio.wrap_future(self._threads.submit(admit, self._shard, rows))
+                self.outdated |= admitted.outdated
+                return admitted.erased
             finally:
                 self._waiting_rows -= sum(map(len, rows.values()))
 

@@ -92,8 +92,10 @@ async def serve(store: Store, options: Options) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    collector = Collector(Backend(store, options.certificates, behind_proxy=options.behind_proxy))
-    runner = web.AppRunner(collector.application(), access_log=None, keepalive_timeout=75, shutdown_timeout=3)
+    backend = Backend(store, options.certificates, behind_proxy=options.behind_proxy)
+    runner = web.AppRunner(
+        Collector(backend).application(), access_log=None, keepalive_timeout=75, shutdown_timeout=3
+    )
     stop_upkeep = threading.Event()
     await runner.setup()
     try:
@@ -104,7 +106,7 @@ async def serve(store: Store, options: Options) -> None:
         here = _url(host, runner.addresses[0][1], tls)
         named = _url(own_name(options.certificates, host), runner.addresses[0][1], tls) if tls else here
         note_address(store, options.url or ("" if options.behind_proxy else named), options.certificates)
-        start_upkeep(store, options.max_age_days, options.webhook, stop_upkeep)
+        start_upkeep(store, backend.intakes, options.max_age_days, options.webhook, stop_upkeep)
         logger.info("taking uploads at %s/poses into %s", here, ", ".join(s.name for s in store.shards))
         Systemd().notify("READY=1")
         await stop.wait()

@@ -14,6 +14,7 @@ from crowdgaze_collector.history import DeviceHistory
 from crowdgaze_collector.setups import decode_heartbeat, kept_setups, sent_ms, site_over_time, zone_of
 from crowdgaze_collector.store import Store
 from crowdgaze_collector.tables import REPLACED, HeartbeatRow, RunRow, Shard, SpanRow, read
+from crowdgaze_collector.tallies import StoredTallies
 
 MOST_SITES = 50  # whole reports on one page; a ranking has no limit
 LATEST = "latest"
@@ -47,9 +48,13 @@ class SiteRecord:
             )
         return chosen.at(self.name, self.zone)
 
-    def report(self, choice: PeriodChoice) -> Report:
+    def tallies(self, *, with_map: bool) -> StoredTallies:
+        return StoredTallies(self.history, self.site, with_map=with_map, keep=self._setup is None)
+
+    def report(self, choice: PeriodChoice, *, with_map: bool = True) -> Report:
         """A time with no offset, and "a week", are the site's own."""
-        return build_report(self.history, self.site, *choice.periods(self.zone))
+        periods, tallied = choice.periods(self.zone), self.tallies(with_map=with_map)
+        return build_report(self.history, self.site, *periods, tallied=tallied, absences=self._absences())
 
     def extent(self, period: Period) -> Period | None:
         """From the first to the last moment in the period that has arrived."""

@@ -201,7 +201,7 @@ def _schema() -> Iterator[str]:
             yield f"CREATE VIEW IF NOT EXISTS pose AS {view}"
         else:
             yield f"{create} {table.table} ({', '.join(columns)}, PRIMARY KEY ({key})) WITHOUT ROWID"
-    yield "CREATE INDEX IF NOT EXISTS span_end ON span (device, start_ms + length_ms)"
+    yield "CREATE INDEX IF NOT EXISTS span_end ON span (device, start_ms + length_ms, start_ms)"
 
 
 @cache

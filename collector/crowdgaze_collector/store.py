@@ -32,7 +32,8 @@ def token_hash(token: str) -> str:
 class Store:
     """A device's rows go to the shard that holds its token, so adding a shard moves nothing."""
 
-    def __init__(self, shards: Sequence[Shard]) -> None:
+    def __init__(self, shards: Sequence[Shard], opened_with: tuple[Sequence[str], str]) -> None:
+        self.opened_with = opened_with
         self.shards = sorted(shards, key=lambda shard: shard.name)
 
     @classmethod
@@ -40,12 +41,12 @@ class Store:
         """`places` is one SQLite file, or the URLs of ClickHouse servers."""
         if all(place.startswith(("http://", "https://")) for place in places):
             shards = [ClickHouseShard(url, password, create=create) for url in places]
-            return cls(list({shard.name: shard for shard in shards}.values()))
+            return cls(list({shard.name: shard for shard in shards}.values()), (places, password))
         if len(places) > 1 or "://" in places[0]:
             raise CrowdgazeError(
                 "--store takes either one SQLite file or the http(s) URLs of ClickHouse servers"
             )
-        return cls([SqliteShard(Path(places[0]), create=create)])
+        return cls([SqliteShard(Path(places[0]), create=create)], (places, password))
 
     def __enter__(self) -> Self:
         return self

@@ -102,7 +102,9 @@ class TallyRow(Row):
     until_ms: int
     stamp: int
     read_until_ms: int  # later than until_ms if somebody stayed
-    inputs: int  # a checksum of all that they were computed from
+    inputs: int  # a checksum of the set-up and the touches up to then
+    surveyed_until_ms: int  # the tilt came from poses before this
+    newest_touch: int  # when they were read
     figures: str  # this and the next are zlib in base 64
     with_map: str
 

@@ -4,27 +4,37 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.times import now_ms
 from crowdgaze_collector.alerts import Webhook
+from crowdgaze_collector.catch_up import CatchUp
 from crowdgaze_collector.erasing import EVERY_DEVICE, erase
+from crowdgaze_collector.intake import Intake
 from crowdgaze_collector.store import Store
 from crowdgaze_collector.tables import InviteRow, SessionRow
 
 DAY_SECONDS = 86_400
 ALERT_SECONDS = 2
+CATCH_UP_SECONDS = 5
 RETRY_SECONDS = 60
 
 logger = logging.getLogger(__name__)
 
 
 def start_upkeep(
-    store: Store, max_age_days: float | None, webhook: str | None, stop: threading.Event
+    store: Store,
+    intakes: Sequence[Intake],
+    max_age_days: float | None,
+    webhook: str | None,
+    stop: threading.Event,
 ) -> None:
     """Each job has a thread, which never holds up the exit: all that they do can be cut short."""
-    jobs: list[tuple[Callable[[], None], float]] = [(lambda: _forget_passes(store), DAY_SECONDS)]
+    jobs: list[tuple[Callable[[], None], float]] = [
+        (CatchUp(store, intakes), CATCH_UP_SECONDS),
+        (lambda: _forget_passes(store), DAY_SECONDS),
+    ]
     if max_age_days:
         age = max_age_days * DAY_SECONDS
         jobs.append((lambda: _expire(store, age), min(max(age / 24, 1), DAY_SECONDS)))
@@ -54,7 +64,7 @@ def _expire(store: Store, age_seconds: float) -> None:
 
 
 def _forget_passes(store: Store) -> None:
-    """An invite stays for a while, to be explained, and a used one names its site."""
+    """An invite stays for a month, so that its refusal can be explained."""
     for shard in store.shards:
         shard.delete(SessionRow, "until_ms < ?", (now_ms(),))
         shard.delete(InviteRow, "until_ms < ?", (now_ms() - 30 * DAY_SECONDS * 1000,))

@@ -38,7 +38,7 @@ def test_the_store_works_and_syncs_its_inserts(tmp_path, monkeypatch):
     monkeypatch.setattr(
         Endpoint,
         "post",
-        lambda _, lines, log: admit(shard, read_rows(b"".join([*lines] * 2), "pi-1", 1)).total(),
+        lambda _, lines, log: admit(shard, read_rows(b"".join([*lines] * 2), "pi-1", 1)).erased.total(),
     )
     with chdb.Session(str(tmp_path / "engine")) as session:
         Store.open(["http://embedded.test"], create=True)

@@ -91,7 +91,7 @@ def test_sites_stand_side_by_side_week_on_week(collector, name, crowdgaze, admin
     ]
     for people, device in enumerate(devices, 1):
         log_run(device.log, 200, people, START_MS - WEEK_MS)
-        log_run(device.log, 200, 2 * people)
+        log_run(device.log, 200, 2 * people, live=True)
         crowdgaze("upload", device)
     names = [device.name for device in devices]
     query = f"/api/report?device={'&device='.join(names)}&week_on_week=1&until=2026-05-30"

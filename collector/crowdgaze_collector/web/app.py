@@ -46,6 +46,7 @@ class Collector:
                 web.post("/sign-in", self._sessions.sign_in),
                 web.post("/sign-out", self._sessions.sign_out),
                 web.get("/", reading.fleet),
+                web.get("/ranking", reading.ranking),
                 web.get("/report", reading.report),
                 web.get("/download", reading.download, allow_head=False),
                 web.get("/api/report", reading.report),

@@ -12,7 +12,7 @@ from aiohttp import web
 from crowdgaze.attention.periods import Period
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.reports.output import write_reports
-from crowdgaze.reports.rows import write_passers
+from crowdgaze.reports.rows import write_looks, write_passers
 from crowdgaze_collector.sites import SiteRecord
 from crowdgaze_collector.tables import StoreError
 from crowdgaze_collector.web.backend import Backend
@@ -82,9 +82,11 @@ def chunks(records: Sequence[SiteRecord], question: Question, by: str) -> Iterat
         return
     with tempfile.SpooledTemporaryFile(16 * _CHUNK, "w+", encoding="utf-8", newline="") as file:
         out = cast(TextIO, file)
-        if write := {"passer": write_passers}.get(by):
+        if write := {"passer": write_passers, "look": write_looks}.get(by):
             write(record.history, record.site, period, out)
         else:
-            write_reports([each.report(question.periods()) for each in records], "csv", out, by)
+            write_reports(
+                [each.report(question.periods(), with_map=False) for each in records], "csv", out, by
+            )
         file.seek(0)
         yield from iter(lambda: file.read(_CHUNK), "")

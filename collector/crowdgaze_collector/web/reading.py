@@ -9,18 +9,20 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 from aiohttp import web
+from markupsafe import Markup
 
+from crowdgaze.attention.subjects import WHOLE_FRAME
 from crowdgaze.reports.output import FORMATS, write_reports
 from crowdgaze.times import parse_range
 from crowdgaze_collector import metrics
 from crowdgaze_collector.devices import Device, list_devices
 from crowdgaze_collector.sites import SiteRecord, open_sites
-from crowdgaze_collector.web import downloads
+from crowdgaze_collector.web import downloads, ranking
 from crowdgaze_collector.web.backend import Backend
-from crowdgaze_collector.web.dates import lacking, whole_period
+from crowdgaze_collector.web.dates import days_with_data, lacking, whole_period
 from crowdgaze_collector.web.questions import DAY, DAY_KEYS, FORM_KEYS, TIME_KEYS, Question
 from crowdgaze_collector.web.receiving import Receiving
-from crowdgaze_collector.web.templating import html_response
+from crowdgaze_collector.web.templating import html_response, render
 
 USUAL_DAYS = 30
 _KEYS = ("device", "setup", "range", *DAY_KEYS, *TIME_KEYS)
@@ -48,6 +50,23 @@ class Reading:
         lines = metrics.lines(await self._devices(request), self._receiving.answers, self._receiving.poses)
         return web.Response(body="".join(lines).encode(), headers={"Content-Type": metrics.CONTENT_TYPE})
 
+    async def ranking(self, request: web.Request) -> web.Response:
+        devices = await self._devices(request)
+        today = _today(devices)
+        question = Question.of(request, *_KEYS, "sort").with_range(today)
+        if not question.has_dates:
+            question = question.on_days(today - (USUAL_DAYS - 1) * DAY, today)
+        order = question.choice("sort", tuple(ranking.ORDERS)) or "share"
+
+        def page() -> web.Response:
+            records = self._chosen_or_all(question, devices)
+            rows = ranking.rank(records, question, order, {d["device"]: d for d in devices})
+            return html_response(
+                request, "ranking.html", rows=rows, order=order, orders=ranking.ORDERS, question=question
+            )
+
+        return await self._backend.in_thread(page)
+
     async def report(self, request: web.Request) -> web.Response:
         await self._backend.authorise(request)
         question = Question.of(request, *_KEYS, "format", "by")
@@ -58,7 +77,16 @@ class Reading:
             records = open_sites(self._store, question.devices, question.fields.get("setup"))
             dated = question.with_range(datetime.now(records[0].zone).date()).changed(format=None, by=None)
             reports = [record.report(dated.periods()) for record in records]
-            write_reports(reports, form, out := io.StringIO(), by)
+            nav = ""
+            if request.path == "/report" and form == "html":
+                empty = [
+                    r
+                    for r, report in zip(records, reports, strict=True)
+                    if report.total.sums(WHOLE_FRAME).missing
+                ]
+                gaps = [days_with_data(record, dated) for record in empty]
+                nav = render(request, "report_nav.html", records=records, question=dated, gaps=gaps)
+            write_reports(reports, form, out := io.StringIO(), by, nav=Markup(nav))
             return out.getvalue()
 
         return web.Response(text=await self._backend.in_thread(text), content_type=_CONTENT_TYPES[form])

@@ -1,0 +1,157 @@
+"""How long a month's ranking takes to open, and whether its figures are those of the devices' own reports.
+
+python -m benchmarks.fleet_ranking [--store sqlite|clickhouse] [--sites 20] [--millions 100] [--days 30]
+
+One simulated shop's log, which ends now, is uploaded. The other sites are copies of it, made in SQL.
+"""
+
+import argparse
+import json
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.report_scale import HEIGHT, SPAN_MS, WIDTH, span_of_poses
+from crowdgaze.log.writer import LogWriter
+from crowdgaze.times import now_ms
+from crowdgaze_collector.store import Store
+from crowdgaze_collector.tables import PoseRow, RunRow, SpanRow, TallyRow, TouchRow
+from harness.clickhouse import PASSWORD, shards_for
+from harness.fleet import Collector
+from harness.processes import cpu_seconds, memory_mib, wait_for
+
+CROWDGAZE = [sys.executable, "-m", "crowdgaze"]
+TARGETS = (
+    "{name: window, facing: 0}",
+    "{name: sign, facing: 180}",
+    "{name: side, line: [[0, 1], [0.1, 0.6]]}",
+)
+POSES_A_DAY = 61_000  # from one stream of `span_of_poses`
+DAY_MS = 86_400_000
+LIMIT_SECONDS = 2
+
+
+def simulate(path: Path, days: int, wanted: float) -> int:
+    start = (now_ms() // DAY_MS - days + 1) * DAY_MS
+    with LogWriter(path) as writer:
+        writer.begin_run("simulation", (WIDTH, HEIGHT), start, live=True)
+    rng, written, tracks = np.random.default_rng(0), 0, 0
+    streams = wanted / ((now_ms() - start) / DAY_MS * POSES_A_DAY)
+    with closing(sqlite3.connect(path)) as log, log:
+        for span, elapsed in enumerate(range(0, now_ms() - start - SPAN_MS, SPAN_MS), 1):
+            poses = np.empty((0, 7), np.int64)
+            for _ in range(int(streams + rng.random())):
+                poses = np.vstack([poses, span_of_poses(rng, elapsed / 3.6e6 % 24, tracks + 1, 0.2)])
+                tracks = int(poses[:, 2].max(initial=tracks))
+            row = {"id": span, "run": 1, "start_ms": start + elapsed, "elapsed_ms": elapsed, "synced": 1}
+            row |= {"length_ms": SPAN_MS, "frames": 3000, "first_seq": written + 1, "poses": len(poses)}
+            row |= {"expired": 0, "revision": 1, "retimed": 0, "first_frame": 0, "last_track": tracks}
+            log.execute(f"INSERT INTO span ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
+            log.executemany(
+                f"INSERT INTO pose VALUES (NULL{', ?' * 7})", poses[poses[:, 0].argsort()].tolist()
+            )
+            written += len(poses)
+    return written
+
+
+def copy_site(collector: Collector, shards: list, first: str, others: list[str]) -> None:
+    for device in others:
+        for table in (RunRow, PoseRow, SpanRow, TouchRow):
+            columns = ", ".join(table.__struct_fields__[1:])
+            select = f"SELECT '{device}' AS copy, {columns} FROM {{}}{table.table} WHERE device = '{first}'"
+            if shards:
+                database = f"store_{collector.port}."
+                shards[0].query(f"INSERT INTO {database}{table.table} {select.format(database)}")
+                continue
+            sql = f"INSERT INTO {table.table} (device, {columns}) {select.format('')}"
+            if table is PoseRow:
+                number = "(SELECT number FROM run WHERE device = '{}')".format
+                sql = f"""INSERT INTO packed_pose SELECT {number(device)}, {columns.removeprefix("run, ")}
+                    FROM packed_pose WHERE number = {number(first)}"""
+            with closing(sqlite3.connect(collector.places[0], timeout=60)) as store, store:
+                store.execute("PRAGMA synchronous = OFF")
+                store.execute(sql)
+
+
+def is_caught_up(collector: Collector, sites: int) -> bool:
+    time.sleep(1)
+    with Store.open(collector.places, PASSWORD) as store:
+        recent = store.shards[0].select(
+            TallyRow, "DISTINCT device", "until_ms > ?", [now_ms() - 3 * 3_600_000]
+        )
+    children = Path(f"/proc/{collector.popen.pid}/task").glob("*/children")
+    return len(recent) == sites and not any(file.read_text() for file in children)
+
+
+def measure(folder: Path, args: argparse.Namespace) -> bool:
+    with shards_for(args.store, folder) as shards, Collector(folder, shards := shards[:1]) as collector:
+        scenes = [f"timezone: UTC\ntargets: [{target}]" for target in TARGETS]
+        devices = [collector.enrol(f"pi-{n}", extra=scenes[n % len(scenes)]) for n in range(args.sites)]
+        for device in devices[1:]:  # for its heartbeat
+            LogWriter(device.log).close()
+            subprocess.run([*CROWDGAZE, "upload", "--config", device.config], check=True, capture_output=True)
+        log = devices[0].log
+        print(
+            f"poses: {simulate(log, args.days, args.millions * 1e6 / args.sites) * args.sites:,}", flush=True
+        )
+        subprocess.run([*CROWDGAZE, "upload", "--config", devices[0].config], check=True)
+        collector.kill()
+        copy_site(collector, shards, "pi-0", [device.name for device in devices[1:]])
+        started = time.monotonic()
+        collector.start()
+        wait_for(lambda: is_caught_up(collector, args.sites), 7200)
+        print(f"catching up: {time.monotonic() - started:.0f} s", flush=True)
+
+        today, slowest = datetime.now(UTC).date(), 0.0
+        first, pids = today - timedelta(29), [process.popen.pid for process in (collector, *shards)]
+        for words, last in (("up to now", today), ("up to last midnight", today - timedelta(1))):
+            for _ in range(3):
+                started, before = time.monotonic(), sum(map(cpu_seconds, pids))
+                page = collector.get(f"/ranking?from={first}&to={last}")
+                wall, cpu = time.monotonic() - started, sum(map(cpu_seconds, pids)) - before
+                assert page.count(" passed<") == args.sites
+                print(f"the ranking {words}: {wall:.2f} s, {cpu:.2f} s of CPU", flush=True)
+                slowest = max(slowest, cpu)
+        print(f"the collector's peak: {memory_mib(pids[0], 'VmHWM'):.0f} MiB")
+
+        period = {"since": first, "until": today}
+        flags = [word for key, day in period.items() for word in (f"--{key}", str(day))]
+        reports = [
+            json.loads(
+                subprocess.check_output(
+                    [*CROWDGAZE, "report", log, "--config", d.config, "--format", "json", *flags]
+                )
+            )
+            for d in devices[: len(scenes)]
+        ]
+        equal = sum(
+            json.loads(collector.get(f"/api/report?device={device.name}&since={first}&until={today}"))
+            == reports[number % len(scenes)] | {"site": device.name}
+            for number, device in enumerate(devices)
+        )
+        print(f"reports equal to the device's own: {equal} of {args.sites}")
+    return equal == args.sites and slowest < LIMIT_SECONDS
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--store", choices=("sqlite", "clickhouse"), default="sqlite")
+    parser.add_argument("--sites", type=int, default=20)
+    parser.add_argument("--millions", type=float, default=100)
+    parser.add_argument("--days", type=int, default=30, help="that the poses are spread over")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="leave the store here")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        (folder := args.keep or Path(scratch)).mkdir(parents=True, exist_ok=True)
+        return int(not measure(folder, args))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

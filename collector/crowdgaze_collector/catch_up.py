@@ -1,0 +1,53 @@
+"""Stores the totals that reports will need. It is a process of its own, so that it never holds up uploads."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+
+from crowdgaze.attention.periods import HOUR, QUARTER
+from crowdgaze.errors import CrowdgazeError
+from crowdgaze_collector.intake import Intake
+from crowdgaze_collector.sites import SiteRecord
+from crowdgaze_collector.store import Store
+from crowdgaze_collector.tables import ContactRow
+
+
+class CatchUp:
+    """Runs for every device once an hour is over, and sooner for those whose past has changed."""
+
+    def __init__(self, store: Store, intakes: Sequence[Intake]) -> None:
+        self._store, self._intakes = store, intakes
+        self._hour: float | None = None
+        self._due: set[str] = set()
+
+    def __call__(self) -> None:
+        if (hour := (time.time() - QUARTER) // HOUR) != self._hour:
+            self._due |= {row.device for _, row in self._store.find(ContactRow)}
+            self._hour = hour
+        for intake in self._intakes:
+            while intake.outdated:
+                self._due.add(intake.outdated.pop())
+        if self._due:
+            order = json.dumps([*self._store.opened_with, sorted(self._due)])
+            command = [sys.executable, "-P", "-m", __name__]
+            done = subprocess.run(command, input=order, text=True, stderr=subprocess.PIPE)
+            if done.returncode:
+                raise CrowdgazeError(f"cannot store totals: {done.stderr.strip()[-2000:]}")
+            self._due.clear()
+
+
+def main() -> None:
+    os.nice(10)
+    collector, (places, password, devices) = os.getppid(), json.load(sys.stdin)
+    with Store.open(places, password) as store:
+        for device, shard in store.shards_of(devices).items():
+            for _ in SiteRecord(shard, device).tallies(with_map=False).catch_up():
+                if os.getppid() != collector:
+                    return
+
+
+if __name__ == "__main__":
+    main()
