@@ -5,6 +5,9 @@
 ## picamera, a USB camera (/dev/v4l/by-id/...), or an rtsp:// or http:// address.
 source: picamera
 
+## Degrees clockwise that make the picture upright: 90, 180 or 270.
+# rotate: 90
+
 ## Only for a Pi camera, though a USB camera also takes width, height and fps.
 # camera:
 #   profile: auto        # or v2, v2-noir, module3, module3-wide, hq; only v2-noir has to be named

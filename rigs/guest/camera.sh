@@ -28,6 +28,15 @@ echo "In swap: $(swapped "$pid") KiB of the service, $(swapped $!) KiB of an unl
 kill $!
 swapoff /swap
 
+checking "the installer's user may lock memory too"
+locks() { as_pi /opt/crowdgaze/current/bin/python -c 'from crowdgaze.system import resources; print(resources.keep_out_of_swap())'; }
+# The container that ran the installer may have had no right to lift the limit, so that step is done again here.
+(
+    eval "$(sed -n '/^LIMITS=/p; /^run()/p; /^allow_locked_memory()/,/^}/p' $CLONE/systemd/install.sh)"
+    dry_run=false reader=pi allow_locked_memory
+)
+[[ $(locks) == True ]]
+
 checking "a capture that never returns: the camera is reopened, with no restart"
 said_times() { (($(journalctl --boot --unit crowdgaze | grep -c "$1" || true) >= $2)); }
 handles=()

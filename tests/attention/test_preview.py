@@ -54,7 +54,7 @@ WINDOW = np.array([[0.1, 0.3], [0.4, 0.3], [0.4, 0.7], [0.1, 0.7]])
 @pytest.fixture
 def camera(monkeypatch):
     """Two heads: the left one faces the camera, and the right one the picture's right."""
-    state = SimpleNamespace(size=24, unplugged=False, opened=0)
+    state = SimpleNamespace(size=24, unplugged=False, covered=False, opened=0)
 
     def frames():
         state.opened += 1
@@ -64,7 +64,10 @@ def camera(monkeypatch):
                 raise SourceError("the camera is unplugged")
             columns = [[160, 480], [240, 240], [state.size] * 2, [0, 90], [0, 90], [0.9, 0.9]]
             heads = Heads(np.array([1, 2]), *np.array(columns, float))
-            yield Frame(np.full((480, 640, 3), 120, np.uint8), index, index / 10), heads
+            image = np.full((480, 640, 3), 120, np.uint8)
+            if not state.covered:
+                image[:8, : 8 * (index % 80)] = 0  # or it would be frozen
+            yield Frame(image, index, index / 10), heads[np.full(2, not state.covered)]
 
     monkeypatch.setattr(viewfinder, "live_view", lambda config: closing(frames()))
     return state
@@ -426,6 +429,18 @@ def test_the_page_says_when_heads_are_small_and_when_the_camera_is_lost(page, se
     assert page.locator("#add-target").bounding_box() == form
     camera.unplugged = False
     page.wait_for_selector("#problem", state="hidden")
+
+
+@pytest.mark.slow
+def test_the_page_says_when_the_camera_is_blind_or_turned(page, server, camera, tmp_path, monkeypatch):
+    open_page(page, server.link)
+    camera.covered = True
+    page.wait_for_selector("#problem:has-text('lens is covered')")
+    monkeypatch.undo()
+    (file := tmp_path / "turned.yaml").write_text(f"{{source: {DEMO_CLIP}, rotate: 180}}")
+    with serving(file) as turned:
+        open_page(page, turned.link)
+        page.wait_for_selector("#problem:has-text('upside down'):has-text('rotate: 0')")
 
 
 def test_a_used_link_shows_no_picture_in_another_tab(page, server):

@@ -71,10 +71,10 @@ def test_with_nobody_in_view_head_sizes_come_from_the_log():
     )
 
 
-def test_a_black_picture_and_the_wrong_lens_are_noted():
+def test_the_wrong_lens_is_noted():
     look = camera.Sample(image=np.zeros((48, 64, 3), np.uint8), fps=10)
-    _, dark, lens = camera.check_camera(parse_config(b"camera: {profile: module3-wide}"), look)
-    assert "nearly black" in dark.text and "field_of_view: 102" in lens.fix
+    _, lens = camera.check_camera(parse_config(b"camera: {profile: module3-wide}"), look)
+    assert "field_of_view: 102" in lens.fix
 
 
 def test_a_slow_device_is_a_fault(monkeypatch):

@@ -76,7 +76,7 @@ def _examine(args: argparse.Namespace) -> Iterator[tuple[str, Iterable[Finding]]
     sample = camera.sample_camera(config, args.seconds, service=not args.source)
     yield "camera", camera.check_camera(config, sample)
     if not sample.problem:
-        yield "picture", camera.check_orientation(config, model, sample)
+        yield "picture", camera.check_picture(config, model, sample)
         yield "head size", camera.check_head_sizes(config, sample, service=not args.source)
     yield "speed", camera.check_speed(model, sample)
 

@@ -21,12 +21,11 @@ from crowdgaze.errors import CrowdgazeError
 from crowdgaze.heads import Frame
 from crowdgaze.log.reader import LogReader
 from crowdgaze.pipeline import Pipeline
-from crowdgaze.service.orientation import SAMPLE_SECONDS, Orientation, turn_advice
+from crowdgaze.service.picture_checks import SAMPLE_SECONDS, Blindness, Orientation, turn_advice
 from crowdgaze.service.view import live_view
-from crowdgaze.sources.recordings import VideoFile
+from crowdgaze.sources import make_recording
 
 CROWD_CLIP = Path(crowdgaze.__file__).parent / "assets" / "demo.mp4"
-DARK = 20  # of 255
 ENOUGH_HEADS = 10
 RECENT_POSES = 2000
 SPEED_SECONDS = 4
@@ -43,10 +42,11 @@ class Sample:
     head_sizes: list[float] = field(default_factory=list)
     fps: float = 0  # of the frames that were analysed
     stills: list[np.ndarray] = field(default_factory=list)  # spread over the time
+    blind: tuple[str, str] | None = None  # why, and the fix
 
 
 def sample_camera(config: Config, seconds: float, *, service: bool) -> Sample:
-    sample, began = Sample(), 0.0
+    sample, began, blindness = Sample(), 0.0, Blindness(config.log.path if service else None)
     try:
         with live_view(config, service=service) as view:
             for taken, (frame, heads) in enumerate(view):
@@ -54,12 +54,14 @@ def sample_camera(config: Config, seconds: float, *, service: bool) -> Sample:
                 sample.image = frame.image
                 if time.monotonic() - began >= len(sample.stills) * max(SAMPLE_SECONDS, seconds / STILLS):
                     sample.stills.append(frame.image)
+                blindness.see(frame, heads)
                 sample.head_sizes.extend(heads.size)
                 if taken and time.monotonic() - began >= seconds:
                     sample.fps = taken / (time.monotonic() - began)
                     break
     except CrowdgazeError as error:
         sample.problem = str(error)
+    sample.blind = blindness.advice(last=True)
     return sample
 
 
@@ -74,8 +76,6 @@ def check_camera(config: Config, sample: Sample) -> Iterator[Finding]:
         yield note(f"{summary}: too few for short looks", "raise the camera's frame rate, or lower its size")
     else:
         yield ok(summary)
-    if sample.image.mean() < DARK:
-        yield note("the picture is nearly black", "take the cap or film off the lens, or add light")
     profile = config.camera.profile or attached_profile() if source.lower() == PI_CAMERA else None
     configured = config.view.field_of_view
     if profile and profile.field_of_view and abs(profile.field_of_view - configured) > LENS_TOLERANCE:
@@ -85,13 +85,16 @@ def check_camera(config: Config, sample: Sample) -> Iterator[Finding]:
         )
 
 
-def check_orientation(config: Config, model: DirectionModel, sample: Sample) -> Iterator[Finding]:
-    """Says nothing if too few people moved to tell."""
+def check_picture(config: Config, model: DirectionModel, sample: Sample) -> Iterator[Finding]:
+    """Says nothing if too few people moved to tell which way is up."""
+    if sample.blind:
+        yield fault(*sample.blind)
+        return
     orientation = Orientation(model)
     for image in sample.stills:
         orientation.add(image)
         if orientation.turn is not None:
-            yield fault(*turn_advice(orientation.turn, 0)) if orientation.turn else ok("upright")
+            yield fault(*turn_advice(orientation.turn, config.rotate)) if orientation.turn else ok("upright")
             return
 
 
@@ -138,7 +141,7 @@ def check_speed(model: DirectionModel, sample: Sample) -> Iterator[Finding]:
         0.0,
         sample.image.shape[1::-1] if sample.image is not None else None,
     )
-    with closing(VideoFile(CROWD_CLIP)) as clip:
+    with closing(make_recording(CROWD_CLIP, Config())) as clip:
         clip.open()
         for index in count():
             image = clip.read()

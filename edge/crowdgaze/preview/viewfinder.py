@@ -16,7 +16,7 @@ from crowdgaze.heads import Frame, Heads
 from crowdgaze.preview.marks import Marker, Seen
 from crowdgaze.preview.scene import jpeg, shrunk
 from crowdgaze.service.control import fetch_health
-from crowdgaze.service.orientation import SAMPLE_SECONDS, Orientation, turn_advice
+from crowdgaze.service.picture_checks import SAMPLE_SECONDS, Blindness, Orientation, turn_advice
 from crowdgaze.service.view import live_view
 
 # With no page asking for this long, the camera is let go.
@@ -36,6 +36,7 @@ class Viewfinder:
         self._number = 0
         self._problem: str | None = None
         self._turn: int | None = None
+        self._blindness = Blindness(None)
         self._thread = threading.Thread(target=self._watch, name="viewfinder", daemon=True)
         self._asked_at = time.monotonic()
 
@@ -86,7 +87,8 @@ class Viewfinder:
             return self._newest, self._number, self._problem
 
     def _fault(self) -> str:
-        return ": ".join(turn_advice(self._turn, 0)) if self._turn else ""
+        advice = self._blindness.advice() or (self._turn and turn_advice(self._turn, self.config.rotate))
+        return ": ".join(advice or ())
 
     def _is_wanted(self) -> bool:
         return not self._stopping and time.monotonic() < self._asked_at + REST_AFTER
@@ -113,11 +115,14 @@ class Viewfinder:
             self.has_service = True
         elif self.has_service:
             raise CrowdgazeError("the service has stopped")
+        self._blindness = Blindness(log)
         # The page's own masks, saved or not, are applied to the marks.
         with live_view(replace(self.config, masks=())) as frames:
             for frame, heads in frames:
                 self.marker.remember(frame, heads)
-                self._publish((frame, heads), None)
+                self._blindness.see(frame, heads)
+                # A video's pixels are made on first use, which must not fall to several threads at once.
+                self._publish((Frame(frame.image, frame.index, frame.seconds), heads), None)
                 if not self._is_wanted() or (not self.has_service and fetch_health(log) is not None):
                     return
 

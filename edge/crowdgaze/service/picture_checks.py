@@ -1,13 +1,18 @@
-"""Tells whether a camera is on its side or upside down, by the turn at which most heads are found."""
+"""What `doctor` and `preview` say of a picture: whether it is blind, on its side or upside down."""
 
 import math
 from collections import deque
+from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 
 from crowdgaze.direction.model import DirectionModel
+from crowdgaze.heads import Frame, Heads
 from crowdgaze.pipeline import find_heads
+from crowdgaze.service.control import fetch_health
+from crowdgaze.vision import visibility
 
 SAMPLE_SECONDS = 0.5  # in which a walker leaves the place where their head was
 CHANGED = 25  # of 255, over a head's square. Things that only look like heads stay still
@@ -15,7 +20,36 @@ REMEMBERED = 30  # samples with heads, so that the verdict follows a camera that
 SIGNIFICANT = 2  # standard deviations of the difference between two counts
 
 
+class Blindness:
+    """Takes the word of the service that writes `log`, which has watched for longer, or judges for itself."""
+
+    def __init__(self, log: Path | None) -> None:
+        self._log = log
+        self._visibility = visibility.Visibility()
+        self._seen_at = -math.inf
+        self._service: dict[str, Any] | None = None
+
+    def see(self, frame: Frame, heads: Heads) -> None:
+        if abs(frame.seconds - self._seen_at) >= visibility.SAMPLE_SECONDS:
+            self._seen_at = frame.seconds
+            self._service = fetch_health(self._log) if self._log else None
+            if not self._service:
+                self._visibility.see(visibility.Thumbnail(frame.image), frame.seconds, bool(len(heads)))
+
+    def advice(self, *, last: bool = False) -> tuple[str, str] | None:
+        """The fault and its fix. `last`: no more frames will come to settle a doubt."""
+        if last:
+            self._visibility.settle()
+        reason = self._service.get("blind") if self._service else self._visibility.blind
+        if not reason:
+            return None
+        fix = "restart the camera" if reason == "frozen" else "check the lens, its cap or film, and the light"
+        return f"{visibility.REASONS[reason]}, so this time counts as missing", fix
+
+
 class Orientation:
+    """Goes by the turn of the picture at which most moving heads are found."""
+
     def __init__(self, model: DirectionModel) -> None:
         self._model = model
         self._previous: np.ndarray | None = None
