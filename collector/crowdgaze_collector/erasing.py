@@ -18,6 +18,7 @@ from crowdgaze_collector.tables import (
     SetupRow,
     Shard,
     SpanRow,
+    SurveyRow,
     TallyRow,
     TouchRow,
     marks,
@@ -97,6 +98,7 @@ def erase(shard: Shard, device: str, since: int = -FOREVER, until: int = FOREVER
     quarters = f"quarter >= {-(-first // QUARTER_MS)} AND quarter < {last // QUARTER_MS}"
     shard.delete(TouchRow, f"{whose} AND {quarters}", name)
     shard.delete(TallyRow, f"{whose} AND read_until_ms > {since} AND since_ms < {until}", name)
+    shard.delete(SurveyRow, f"{whose} AND surveyed_until_ms > {since}", name)
     if (since, until) == (-FOREVER, FOREVER):
         for kind in (RunRow, SetupRow, HeartbeatRow, ContactRow, CameraRow, AlertRow):
             shard.delete(kind, whose, name)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta, timezone
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from crowdgaze_collector.tables import (
 )
 
 _RANGES_A_PAGE = 200
-_FIRST_SPANS = 300
+_FIRST_SPANS = 128
 _LONGEST_SPAN_MS = 2**30  # by the protocol. It bounds a search of the index, which is by a span's end
 
 
@@ -60,14 +60,9 @@ class DeviceHistory:
     def spans(self, since_ms: int | None, until_ms: int | None, *, run: str | None = None) -> Iterator[Span]:
         """In order of time, less what was erased. A survey stops after the first few of all time."""
         since, until = _bounds(since_ms, until_ms)
-        edges = [since, until]
-        if since_ms is None:
-            where = f"device = ? ORDER BY start_ms + length_ms LIMIT {_FIRST_SPANS - 1}, 1"
-            edges[1:1] = [
-                min(end, until)
-                for (end,) in self.shard.select(SpanRow, "start_ms + length_ms", where, [self.device])
-            ]
-        for first, end in pairwise(edges):
+        for first, end in pairwise(
+            chain([since], self._page_edges(until) if since_ms is None else (), [until])
+        ):
             for row in self._span_rows(first, end, run):
                 if row.start_ms >= first or first == since:
                     parts = _outside(_as_span(row), self.erased)
@@ -105,6 +100,13 @@ class DeviceHistory:
                 yield out.getvalue()
                 out = io.StringIO()
         yield out.getvalue()
+
+    def _page_edges(self, until: int) -> Iterator[int]:
+        count = _FIRST_SPANS
+        where = "device = ? AND start_ms + length_ms < ? ORDER BY start_ms + length_ms LIMIT ?, 1"
+        while found := self.shard.select(SpanRow, "start_ms + length_ms", where, (self.device, until, count)):
+            yield found[0][0]
+            count *= 3
 
     def _span_rows(self, since: int, until: int, run: str | None) -> list[SpanRow]:
         where = "device = ? AND start_ms + length_ms >= ? AND start_ms + length_ms <= ? AND start_ms < ?"

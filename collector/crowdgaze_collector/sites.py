@@ -11,6 +11,7 @@ from crowdgaze.config.site import Setup, Site
 from crowdgaze.errors import CrowdgazeError, brief
 from crowdgaze.protocol import HeartbeatLine
 from crowdgaze_collector.history import DeviceHistory
+from crowdgaze_collector.inputs import bounds_ms
 from crowdgaze_collector.setups import decode_heartbeat, kept_setups, sent_ms, site_over_time, zone_of
 from crowdgaze_collector.store import Store
 from crowdgaze_collector.tables import REPLACED, HeartbeatRow, RunRow, Shard, SpanRow, read
@@ -58,7 +59,7 @@ class SiteRecord:
 
     def extent(self, period: Period) -> Period | None:
         """From the first to the last moment in the period that has arrived."""
-        since, until = (round(max(min(end * 1000, 2**62), -(2**62))) for end in period)
+        since, until = bounds_ms(period)
         replaced = {
             row.run for row in read(self.shard, RunRow, "device = ? AND state = ?", self.device, REPLACED)
         }

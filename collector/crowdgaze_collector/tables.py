@@ -109,6 +109,20 @@ class TallyRow(Row):
     with_map: str
 
 
+class SurveyRow(Row):
+    """How a view sees the floor, once its first people have settled that."""
+
+    table, key, version = "survey", ("device", "inputs"), "stamp"
+
+    device: str
+    inputs: int  # a checksum of the view and the set-up
+    stamp: int
+    from_hour: int  # as Surveys counts them
+    surveyed_until_ms: int
+    newest_touch: int
+    survey: str  # zlib in base 64
+
+
 class SetupRow(Row):
     """A device that has had only one set-up has no such row: its heartbeat tells."""
 
@@ -206,7 +220,7 @@ class AddressRow(Row):
 
 # In the order of writing: a span vouches for its poses, a touch for both, and a heartbeat for its set-up.
 TABLES: tuple[type[Row], ...] = (
-    *(CameraRow, RunRow, PoseRow, SpanRow, TouchRow, TallyRow, SetupRow, HeartbeatRow, ContactRow),
+    *(CameraRow, RunRow, PoseRow, SpanRow, TouchRow, TallyRow, SurveyRow, SetupRow, HeartbeatRow, ContactRow),
     *(ErasureRow, InviteRow, TokenRow, SessionRow, AlertRow, AddressRow),
 )
 ADDED_COLUMNS = ((RunRow, "view"), (RunRow, "recording"), (SpanRow, "blind"))  # since format 1
