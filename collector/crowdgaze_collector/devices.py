@@ -1,11 +1,13 @@
 """How each device is: for the fleet page, the API, the metrics and the webhook."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC
 from typing import Any
 
+from crowdgaze.errors import CrowdgazeError
 from crowdgaze.protocol import HeartbeatLine
-from crowdgaze.times import format_time, now_ms
+from crowdgaze.times import format_time, now_ms, parse_time
 from crowdgaze_collector.setups import OTHER_LOG, decode_heartbeat
 from crowdgaze_collector.store import DEVICE, Store
 from crowdgaze_collector.tables import (
@@ -72,7 +74,7 @@ def _describe(device: str, revoked: int, contact_ms: int | None, row: HeartbeatR
     heartbeat = decode_heartbeat(row.line) if row else HeartbeatLine()
     quiet = None if contact_ms is None else max(now_ms() - contact_ms, 0) // 1000
     blind = str(heartbeat.health.get("blind") or "") or None
-    problems = [*([f"blind: {blind}"] if blind else []), *faults(heartbeat.health), *_losses(heartbeat)]
+    problems = [*([f"blind: {blind}"] if blind else []), *faults(heartbeat.health), *_lasting_problems(heartbeat)]
     if revoked:
         state = "revoked"
     elif quiet is None:
@@ -95,13 +97,17 @@ def _describe(device: str, revoked: int, contact_ms: int | None, row: HeartbeatR
     }
 
 
-def _losses(heartbeat: HeartbeatLine) -> Iterator[str]:
+def _lasting_problems(heartbeat: HeartbeatLine) -> Iterator[str]:
     if heartbeat.rejected:
         yield f"{heartbeat.rejected:,} lines were rejected"
     if heartbeat.forced_out:
         yield f"{heartbeat.forced_out:,} unsent poses were lost to the log's size cap"
     if heartbeat.unreadable:
         yield f"{heartbeat.unreadable:,} unsent poses were lost in a damaged log"
+    with suppress(CrowdgazeError):
+        moved = parse_time(str(heartbeat.health.get("view_changed")), UTC)
+        if moved > parse_time(heartbeat.scene_since or "1970-01-01", UTC):
+            yield "the camera has moved since its set-up was saved: check its targets and masks"
     if (other := heartbeat.health.get(OTHER_LOG)) and heartbeat.scene_since is None:
         # Release 0.1 does not name its log in each upload, so its second camera cannot be refused.
         yield f"the log {other} has uploaded as this device too: give each camera its own upload.device"

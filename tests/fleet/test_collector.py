@@ -125,6 +125,10 @@ def test_a_device_shows_its_contact_health_and_backlog(collector, name, token):
     )
     collector.post(token, [heartbeat | {"health": {"camera_problem": "unplugged"}, "forced_out": 3}])
     assert collector.device(name)["state"] == "problem" and len(collector.device(name)["problems"]) == 2
+    moved = heartbeat | {"health": {"view_changed": "2026-05-02T10:00:00Z"}}
+    for saved, problems in (("2026-05-01T10:00:00Z", 1), ("2026-05-03T10:00:00Z", 0)):
+        collector.post(token, [moved | {"scene_since": saved}])
+        assert len(collector.device(name)["problems"]) == problems
     collector.post(token, [heartbeat | {"period": 0.1}])
     wait_for(lambda: collector.device(name)["state"] == "silent")
 

@@ -2,12 +2,14 @@
 
 import json
 import shutil
+import subprocess
 
 import pytest
 
-from crowdgaze.log.repeats import discard_partial_runs
+from crowdgaze.log.files import FileIndex, FileRow
 from crowdgaze.log.writer import LogWriter
 from crowdgaze_collector.sites import MOST_SITES
+from tests.fleet.test_background import DEMO_CLIP
 from harness.fleet import START_MS, crowd, log_run
 
 WEEK_MS = 7 * 86_400_000
@@ -23,7 +25,8 @@ def assert_same_as_on_the_device(collector, device, crowdgaze, **period):
     flags = [word for key, value in period.items() for word in (f"--{key}", value)]
     query = "&".join(f"{key}={value}" for key, value in period.items())
     rows = crowdgaze("log", device, "--format", "csv", *flags)[1].splitlines()[1:]
-    assert rows and collector.poses(device.name, f"?{query}") == [f"{row},{device.name}" for row in rows]
+    rows = [f"{row.rpartition(',')[0]},{device.name}" for row in rows]  # in place of the source
+    assert rows and sorted(collector.poses(device.name, f"?{query}")) == sorted(rows)
     local = json.loads(crowdgaze("report", device, "--format", "json", *flags)[1])
     remote = json.loads(collector.get(f"/api/report?device={device.name}&{query}"))
     assert local["targets"][0]["watchers"] > 0
@@ -32,12 +35,12 @@ def assert_same_as_on_the_device(collector, device, crowdgaze, **period):
 
 def test_poses_and_report_are_those_of_the_device(collector, name, crowdgaze):
     device = collector.enrol(name, extra=SCENE)
-    log_run(device.log, 5500)
+    log_run(device.log, 2500, people=9)
     log_run(device.log, 300, start_ms=START_MS + 7_200_000)
     assert crowdgaze("upload", device)[0] == 0
     assert_same_as_on_the_device(collector, device, crowdgaze)
     assert_same_as_on_the_device(
-        collector, device, crowdgaze, since="2026-05-29T02:04", until="2026-05-29T02:08"
+        collector, device, crowdgaze, since="2026-05-29T02:01", until="2026-05-29T02:04"
     )
 
 
@@ -73,14 +76,43 @@ def test_corrected_times_arrive_and_a_restored_log_cannot_undo_them(collector, n
 def test_a_run_that_was_done_again_counts_once(collector, name, crowdgaze):
     device = collector.enrol(name, extra=SCENE)
     with LogWriter(device.log) as writer:
-        writer.begin_run("clip.mp4", (640, 480), START_MS, fingerprint="clip:1")
+        writer.begin_run("clip.mp4", (640, 480), START_MS, file=FileRow("clip:1"))
         for sighting in crowd(100):
             writer.add(sighting)
     crowdgaze("upload", device)
+    collector.get(f"/api/report?device={name}")  # which stores totals
     with LogWriter(device.log) as writer:
-        assert discard_partial_runs(writer.reader, "clip:1", lambda earlier: True)
-    log_run(device.log, 200, fingerprint="clip:1")
+        files = FileIndex(writer.reader)
+        files.discard(files.find("clip:1"))
+    log_run(device.log, 200, start_ms=START_MS + WEEK_MS, file=FileRow("clip:1"))
     crowdgaze("upload", device)
+    assert_same_as_on_the_device(collector, device, crowdgaze)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs ffmpeg")
+def test_consecutive_files_count_as_on_the_device(collector, name, crowdgaze, tmp_path):
+    device = collector.enrol(name, extra=SCENE)
+    cuts = "-t 9 -g 10 -preset ultrafast -f segment -segment_time 3 -reset_timestamps 1"
+    subprocess.run(["ffmpeg", "-v", "error", "-i", DEMO_CLIP, *cuts.split(), tmp_path / "%d.mp4"], check=True)
+    for number in range(3):
+        start = f"2026-05-29T02:59:{54 + 3 * number}" if number < 2 else "2026-05-29T03:00"
+        assert crowdgaze("run", device, "--source", tmp_path / f"{number}.mp4", "--start", start)[0] == 0
+        crowdgaze("upload", device)
+        collector.get(f"/api/report?device={name}")
+    assert_same_as_on_the_device(collector, device, crowdgaze)
+
+
+def test_what_can_be_read_of_a_damaged_log_arrives_and_the_rest_is_counted(collector, name, crowdgaze):
+    device = collector.enrol(name, extra=SCENE)
+    log_run(device.log, 500)
+    with device.log.open("r+b") as file:
+        file.seek(device.log.stat().st_size // 2048 * 1024)
+        file.write(b"\xff" * 1024)
+    assert crowdgaze("upload", device)[0] == 0
+    lost = collector.device(name)["unreadable"]
+    assert 0 < lost < 200 and len(collector.poses(name)) == 2000 - lost
+    assert len(list(device.log.parent.glob("*.damaged-*.db"))) == 1
     assert_same_as_on_the_device(collector, device, crowdgaze)
 
 

@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     try:
         _send(config, args)
     except DamagedLogError as damage:
-        LogWriter(config.log.path).abandon(damage)  # which puts what can be read in a new log
+        _repair(config.log.path, damage)
         _send(config, args)
     return 0
 
@@ -76,6 +76,14 @@ def _send(config: Config, args: argparse.Namespace) -> None:
         )
     if forced_out := upload_status(log_path)["forced_out"]:
         print(f"The log's size cap has removed {forced_out:,} unsent poses.", file=sys.stderr)
+
+
+def _repair(log_path: Path, damage: DamagedLogError) -> None:
+    """Puts what can be read in a new log. A writer does so by itself with one that is small enough to check."""
+    damaged = log_path.stat()
+    with LogWriter(log_path) as writer:
+        if os.path.samestat(damaged, log_path.stat()):
+            writer.abandon(damage)
 
 
 def _prepare(log_path: Path, again: bool) -> None:
