@@ -74,7 +74,11 @@ def _describe(device: str, revoked: int, contact_ms: int | None, row: HeartbeatR
     heartbeat = decode_heartbeat(row.line) if row else HeartbeatLine()
     quiet = None if contact_ms is None else max(now_ms() - contact_ms, 0) // 1000
     blind = str(heartbeat.health.get("blind") or "") or None
-    problems = [*([f"blind: {blind}"] if blind else []), *faults(heartbeat.health), *_lasting_problems(heartbeat)]
+    problems = [
+        *([f"blind: {blind}"] if blind else []),
+        *faults(heartbeat.health),
+        *_lasting_problems(heartbeat),
+    ]
     if revoked:
         state = "revoked"
     elif quiet is None:

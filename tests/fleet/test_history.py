@@ -7,6 +7,7 @@ from datetime import UTC
 
 import pytest
 
+from crowdgaze.attention import survey
 from crowdgaze.attention.periods import ALL_TIME, Period
 from crowdgaze.attention.subjects import eras
 from crowdgaze.attention.tally import tally
@@ -16,14 +17,18 @@ from crowdgaze_collector.admission import admit
 from crowdgaze_collector.setups import setup_of, site_over_time
 from crowdgaze_collector.sites import SiteRecord
 from crowdgaze_collector.store import DEVICE, Store
-from crowdgaze_collector.tables import TallyRow
+from crowdgaze_collector.tables import SurveyRow, TallyRow
 from crowdgaze_collector.uploads import read_rows
 from harness.clickhouse import PASSWORD
-from harness.fleet import START_MS, Device, log_run
+from harness.fleet import START_MS, Collector, Device, log_run
 from harness.processes import wait_for
 
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
+
+
+def store_lines(shard, lines):
+    admit(shard, read_rows("\n".join(map(json.dumps, lines)).encode(), lines[0]["device"], now_ms()))
 
 
 def figures(collector, name, query, *keys):
@@ -65,7 +70,7 @@ def test_a_change_holds_from_the_edit_and_a_late_heartbeat_does_not_undo_it(tmp_
     def beat(target, day, edited):
         times = {"time": f"2026-05-{day}T00:00:00Z", "scene_since": f"2026-05-{edited}T00:00:00Z"}
         line = {"kind": "heartbeat", "device": "pi", "scene": {"targets": [{"name": target}]}, **times}
-        admit(shard, read_rows(json.dumps(line).encode(), "pi", now_ms()))
+        store_lines(shard, [line])
 
     with Store.open([str(tmp_path / "store.db")], create=True) as store:
         (shard,) = store.shards
@@ -126,13 +131,18 @@ def test_not_watching_blind_and_not_received_are_told_apart(collector, name):
 
 
 @pytest.mark.parametrize("zone", ["Asia/Kathmandu", "Australia/Lord_Howe"])
-def test_stored_totals_always_equal_fresh_ones(collector, name, crowdgaze, monkeypatch, zone):
+def test_stored_totals_always_equal_fresh_ones(tmp_path, shards, receiver, crowdgaze, monkeypatch, zone):
     scene = f"timezone: {zone}\ntargets: [{{name: window}}, {{name: wall, line: [[0, 1], [1, 1]]}}]\n"
-    device, chance = collector.enrol(name, extra=scene), random.Random(zone)
+    name, device, chance = "pi-1", Device(tmp_path, receiver.url, extra=scene), random.Random(zone)
     change = parse_time("2026-04-04T15:00Z")  # Lord Howe's clocks go back by half an hour
     made = []
+    monkeypatch.setattr(survey, "ENOUGH_PEOPLE", 30)  # so that a survey is stored, and then outdated
     monkeypatch.setattr(tallies, "tally", lambda *arguments: made.append(arguments[2]) or tally(*arguments))
-    with Store.open(collector.places, PASSWORD) as store:
+    with Store.open(
+        Collector(tmp_path, shards[:1]).places, PASSWORD
+    ) as store:  # with nothing else at work on it
+        store.add_tokens(DEVICE, [name])
+        receiver.answer = lambda lines: store_lines(store.shards[0], lines) or 204
         for quarter in (100, 0, 2, -6, 1):  # some are late, and each lies across the end of a quarter
             log_run(device.log, 100, start_ms=change + quarter * 900_000 - 10_000, seed=abs(quarter))
             crowdgaze("upload", device)
@@ -147,6 +157,7 @@ def test_stored_totals_always_equal_fresh_ones(collector, name, crowdgaze, monke
                 assert stored.table == pytest.approx(fresh.table)
                 assert stored.occupancy.seconds == pytest.approx(fresh.occupancy.seconds)
 
+        assert store.find(SurveyRow)
         made.clear()
         log_run(device.log, 100, start_ms=change + 10 * DAY_MS)
         device.config.write_text(device.config.read_text().replace("window", "sign"))

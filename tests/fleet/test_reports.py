@@ -9,8 +9,8 @@ import pytest
 from crowdgaze.log.files import FileIndex, FileRow
 from crowdgaze.log.writer import LogWriter
 from crowdgaze_collector.sites import MOST_SITES
-from tests.fleet.test_background import DEMO_CLIP
 from harness.fleet import START_MS, crowd, log_run
+from tests.fleet.test_background import DEMO_CLIP
 
 WEEK_MS = 7 * 86_400_000
 SCENE = """timezone: Asia/Kolkata

@@ -79,7 +79,7 @@ def _send(config: Config, args: argparse.Namespace) -> None:
 
 
 def _repair(log_path: Path, damage: DamagedLogError) -> None:
-    """Puts what can be read in a new log. A writer does so by itself with one that is small enough to check."""
+    """Puts what can be read in a new log. A writer does so by itself if the old one is small."""
     damaged = log_path.stat()
     with LogWriter(log_path) as writer:
         if os.path.samestat(damaged, log_path.stat()):
