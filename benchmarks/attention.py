@@ -29,7 +29,7 @@ from crowdgaze.pipeline import Pipeline
 from crowdgaze.polygons import inside
 from crowdgaze.poses import Poses, Run, Span
 from crowdgaze.reports.rows import write_passers
-from crowdgaze.sources.recordings import VideoFile
+from crowdgaze.sources.video import VideoFile
 from crowdgaze_export.render.scenes import Scene
 from harness.data import DATA
 from harness.history import MemoryHistory

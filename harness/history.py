@@ -9,12 +9,12 @@ from crowdgaze.poses import Poses, Span
 
 @dataclass
 class MemoryHistory:
-    held: Poses
+    held: Poses | list[Poses]  # of each run
     watched: list[Span]
     batch: int = 10**9
 
     def runs(self):
-        return [self.held.run]
+        return [poses.run for poses in self._each()]
 
     def spans(self, since_ms, until_ms, *, run=None):
         since, until = _bounds(since_ms, until_ms)
@@ -22,8 +22,12 @@ class MemoryHistory:
 
     def poses(self, since_ms, until_ms, *, run=None):
         since, until = _bounds(since_ms, until_ms)
-        poses = self.held[(self.held.time_ms >= since) & (self.held.time_ms < until)]
-        return [poses[start : start + self.batch] for start in range(0, len(poses), self.batch)]
+        for held in self._each():
+            poses = held[(held.time_ms >= since) & (held.time_ms < until)]
+            yield from (poses[start : start + self.batch] for start in range(0, len(poses), self.batch))
+
+    def _each(self):
+        return self.held if isinstance(self.held, list) else [self.held]
 
 
 def _bounds(since_ms, until_ms):

@@ -8,6 +8,7 @@ import shlex
 import time
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
@@ -33,9 +34,9 @@ def log(tmp_path):
 
 @pytest.fixture
 def report(tmp_path, capsys):
-    def run(*arguments, targets=({"name": "sign"},), fails=False):
+    def run(*arguments, targets=({"name": "sign"},), fails=False, **setup):
         config = tmp_path / "config.yaml"
-        config.write_text(json.dumps({"timezone": "UTC", "targets": targets}))
+        config.write_text(json.dumps({"timezone": "UTC", "targets": targets, **setup}))
         status = main(["report", "--config", str(config), *map(str, arguments)])
         out, err = capsys.readouterr()
         assert (status, len(err.splitlines())) == ((1, 1) if fails else (0, 0))
@@ -146,6 +147,45 @@ def test_a_clock_that_steps_in_mid_look_changes_no_duration(report, tmp_path, st
     assert (row["passers"], row["looks"], row["attention_seconds"]) == ("1", "1", "4.0")
 
 
+def test_doors_a_schedule_and_looks(report, tmp_path, capsys):
+    crossing = person("....." + "L" * 10 + ".....", x=np.linspace(300, 500, 20))
+    log = log_run(tmp_path / "poses.db", [crossing, person("." * 20, 2, 10)])
+    door = {"name": "way in", "line": [[0.55, 0], [0.55, 1]], "inside": [1, 0.5]}
+    setup = {"targets": [{"name": "sign", "door": "way in"}], "doors": [door], "name": "Leeds"}
+    plays = tmp_path / "plays.csv"
+    plays.write_text(
+        "name,start,end\n=tea,2026-05-04 12:00:00,2026-05-04 12:00:09\nbun,2026-05-04 12:00:09,\n"
+    )
+    document = json.loads(report(log, "--format", "json", "--schedule", plays, **setup))
+    assert [(each["name"], each["in"], each["out"]) for each in document["doors"]] == [("way in", 1, 0)]
+    assert (document["targets"][0]["entered"], document["targets"][0]["watchers_entered"]) == (1, 1)
+    assert [(row["name"], row["watchers"]) for row in document["schedule"][:2]] == [("=tea", 1), ("bun", 0)]
+    assert [row["in"] for row in rows(report(log, "--format", "csv", **setup))] == ["", "1"]
+    assert rows(report(log, "--format", "csv", "--schedule", plays, **setup))[0]["name"] == "'=tea"
+    assert "<title>Leeds: what" in report(log, "--format", "html", "--schedule", plays, **setup)
+    assert "1 looked, 0 stopped, 1 entered" in report(log, "--schedule", plays, **setup)
+
+    assert main(["looks", str(log), "--config", str(tmp_path / "config.yaml")]) == 0
+    (look,) = rows(capsys.readouterr().out)
+    times = look["start"][11:], look["end"][11:]
+    assert (look["target"], look["track"], *times) == (
+        "sign",
+        "1",
+        "12:00:00.900+00:00",
+        "12:00:02.900+00:00",
+    )
+
+
+def test_mixed_views_are_named_and_a_source_can_be_chosen(report, tmp_path):
+    log = log_run(tmp_path / "poses.db", [person("L" * 10)], source="north.mp4", view="a")
+    log_run(log, [person("." * 10)], NOON + 60, source="south.mp4", view="b")
+    both = json.loads(report(log, "--format", "json"))
+    assert (both["people"], both["trust"]["level"]) == (2, "caution")
+    assert "north.mp4, south.mp4" in both["notes"][0] and "each source" in both["notes"][0]
+    north = json.loads(report(log, "--format", "json", "--source", "north.mp4"))
+    assert (north["people"], north["trust"]["level"]) == (1, "good")
+
+
 def test_a_name_stays_text(report, log):
     targets = [{"name": HOSTILE}]
     assert json.loads(report(log, "--format", "json", targets=targets))["targets"][0]["name"] == HOSTILE
@@ -171,7 +211,9 @@ def test_sites_side_by_side():
 
 def test_the_output_never_replaces_the_log(report, log):
     before = log.read_bytes()
-    assert "overwrite" in report(log, "-o", log, fails=True)
+    other = log_run(log.with_name("other.db"), [])
+    assert all("overwrite" in report(log, "-o", output, fails=True) for output in (log, other))
+    assert "overwrite" in report(other, "-o", log, fails=True)
     assert log.read_bytes() == before
 
 
@@ -225,7 +267,9 @@ def test_a_site_survives_the_trip_through_json():
 def test_the_docs_examples_work(name, log, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = (Path(__file__).parents[2] / "docs" / name).read_text(encoding="utf-8")
-    configs = re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)
+    configs = re.findall(r"```yaml\n(?!template:)(.*?)```", text, re.DOTALL)
+    Path("plays.csv").write_text("name,start,end\ntea,2026-05-04 12:00,2026-05-04 13:00\n")
+    cv2.imwrite("scene.jpg", np.zeros((6, 8), np.uint8))
     commands = re.findall(r"^crowdgaze (report.*)", text, re.MULTILINE)
     assert configs or commands
     for config in configs or [""]:

@@ -7,10 +7,9 @@ from crowdgaze.config.site import Door
 from crowdgaze.polygons import distance_to, side_of, stretches
 from crowdgaze.poses import Poses
 
-# In head heights. Someone who crosses back before getting this far from the line was loitering on it.
-CLEAR = 2.0
-# A head that never gets this far from the line, on either side, has only wobbled.
-WOBBLE = 0.5
+# In head heights from the line. Someone who keeps crossing it without getting CLEAR is loitering on it,
+# but one turn back counts from OVER. Less than that may be a head's wobble.
+CLEAR, OVER = 2.0, 0.75
 
 
 def steps_over(door: Door, poses: Poses, timeline: Timeline) -> tuple[np.ndarray, np.ndarray]:
@@ -35,8 +34,10 @@ def crossings(first: np.ndarray, step: np.ndarray, farthest: np.ndarray) -> tupl
 
     Gives the stays that began with a crossing that counts, and whether it was inwards.
     """
-    last = np.append(first[1:], True)
-    moved = np.maximum.reduceat(farthest, np.flatnonzero(first))[np.cumsum(first) - 1] >= WOBBLE
-    kept = np.flatnonzero((first | last | (farthest >= CLEAR)) & moved)
-    net = np.diff(np.cumsum(step)[kept]) * ~first[kept[1:]]
+    ends, side = first | np.append(first[1:], True), np.cumsum(step)
+    moved = np.maximum.reduceat(farthest, np.flatnonzero(first))[np.cumsum(first) - 1] >= OVER
+    kept = np.flatnonzero((ends | (farthest >= OVER)) & moved)
+    clear = (ends | (farthest >= CLEAR))[kept]
+    kept = kept[clear | (np.roll(clear, 1) & np.roll(clear, -1))]
+    net = np.diff(side[kept]) * ~first[kept[1:]]
     return kept[1:][net != 0], net[net != 0] > 0

@@ -44,7 +44,9 @@ class Occupancy:
                     "column": cell % COLUMNS,
                     "row": cell // COLUMNS,
                     "seconds": round(float(self.seconds[cell].sum()), 1),
-                    "angles": [CLASS_ANGLES[index] for index in np.argsort(-sure) if usual[index]],
+                    "angles": [
+                        CLASS_ANGLES[index] for index in np.argsort(-sure, kind="stable") if usual[index]
+                    ],
                 }
             )
         return cells

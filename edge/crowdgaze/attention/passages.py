@@ -126,8 +126,7 @@ class Follower:
         passages.append(judge.everyone(self._frame, as_staff))
         seen = Period(judge.time.min(), judge.time.max() + 1)
         for index, (_, shape, held) in enumerate(self._versions):
-            since, until = seen.within(held.reach)
-            if since >= until:
+            if seen.within(held.reach).is_empty:
                 continue
             if isinstance(shape, Target):
                 for pieces, more in zip((passages, looks), judge.target(index, shape, held), strict=True):

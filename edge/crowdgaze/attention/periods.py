@@ -32,6 +32,10 @@ class Period(NamedTuple):
         return self == Period()
 
     @property
+    def is_empty(self) -> bool:
+        return self.since >= self.until
+
+    @property
     def milliseconds(self) -> tuple[int | None, int | None]:
         """With None for an open end, as a History takes it."""
         since, until = (None if math.isinf(end) else round(end * 1000) for end in self)
@@ -51,7 +55,7 @@ class Period(NamedTuple):
         return (seconds >= self.since) & (seconds < self.until)
 
     def within(self, other: tuple[float, float]) -> "Period":
-        """What the two share. If that is nothing, `since` is not before `until`."""
+        """What the two share."""
         return Period(max(self.since, other[0]), min(self.until, other[1]))
 
 

@@ -44,6 +44,7 @@ class Report:
     def __init__(self, site: Site, period: Period, tallied: Tally, absences: Absences = ()) -> None:
         self.site, self.period, self.names = site, period, tallied.subjects
         self.views, self.occupancy = tallied.views, tallied.occupancy or Occupancy()
+        self.occupancy.seconds = self.occupancy.seconds.round(5)
         self.baseline: Report | None = None
         self.airtime: Airtime | None = None
         self._absences, self._conditions = absences, tallied.conditions
@@ -51,18 +52,21 @@ class Report:
 
         dated = tallied.starts != UNDATED
         # Time that has not come yet is not missing.
-        self._past = period.within((-math.inf, max(time.time(), tallied.extent.until)))
+        self._now = max(time.time(), tallied.extent.until) if math.isfinite(period.until) else math.inf
         self._extent = Period(
             *(
                 own if math.isfinite(end) else seen
-                for own, end, seen in zip(self._past, period, tallied.extent, strict=True)
+                for own, end, seen in zip(
+                    period.within((-math.inf, self._now)), period, tallied.extent, strict=True
+                )
             )
         )
         edges = _hour_edges(tallied.starts[dated], self._extent, site.timezone)
         self._hour_starts = edges[:-1]
-        self._edges = np.clip(edges, *self._past)
+        self._edges = np.clip(edges, *self.period)
         self._table = np.zeros((len(self._hour_starts), *tallied.table.shape[1:]))
-        self._table[np.searchsorted(self._hour_starts, tallied.starts[dated])] = tallied.table[dated]
+        # Rounded, so that the order in which tallies were added leaves no trace.
+        self._table[np.searchsorted(self._hour_starts, tallied.starts[dated])] = tallied.table[dated].round(6)
         self._add_due(self._table, self._edges)
 
         self.undated = Totals(0, 0, tallied.table[~dated].sum(axis=0))
@@ -88,7 +92,7 @@ class Report:
             *self._edges[firsts[1:]],
             midnight(self._edges[-1] - 1e-3, zone, 1),
         ]
-        table, edges = np.add.reduceat(self._table, firsts), np.clip(edges, *self._past).tolist()
+        table, edges = np.add.reduceat(self._table, firsts), np.clip(edges, *self.period).tolist()
         self._add_due(table, np.array(edges))
         return [Totals(*ends, rows) for ends, rows in zip(pairwise(edges), table, strict=True)]
 
@@ -187,7 +191,7 @@ class Report:
                     yield (*kept, lens, setup.masks, setup.staff)
 
     def _add_due(self, table: np.ndarray, edges: np.ndarray) -> None:
-        start, end, zone = edges[:-1], edges[1:], self.site.timezone
+        start, end, zone = edges[:-1], np.minimum(edges[1:], self._now), self.site.timezone
         table[..., [COLUMN[name] for name in ("due", "in_force", "pending", "erased")]] = 0
         for part, setup in eras(self.site, self.period):
             for subject, _, held in versions(setup, self.site):
@@ -245,7 +249,7 @@ def _changed(conditions: list[Conditions]) -> list[str]:
 
 def _hour_edges(held: np.ndarray, extent: Period, zone: tzinfo | None) -> np.ndarray:
     """The starts of the local hours that cover the extent and those `held`, and the last one's end."""
-    ends = [extent.since, extent.until - 1e-3] if extent.since < extent.until else []
+    ends = [] if extent.is_empty else [extent.since, extent.until - 1e-3]
     marks = np.unique(np.concatenate([held, ends]))
     if not len(marks):
         return marks

@@ -1,7 +1,5 @@
 """Reads a history in overlapping windows, in one pass and in bounded memory."""
 
-# mypy: disable-error-code="call-arg"
-
 import math
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -67,13 +65,13 @@ class Stream:
         counted = (batch for batch in batches if len(batch) and batch.run.state != RunState.REPLACED)
         clock = 0
         for number, (_, whole) in enumerate(groupby(counted, lambda batch: batch.run.whole)):
-            shift = None
+            last = -(2**62)
             for batch in self._until_all_have_gone(whole):
-                if shift is None:
-                    shift = clock + REACH - int(batch.steady_ms[0])
-                batch = replace(
-                    batch, track=batch.track % TRACKS + number * TRACKS, elapsed_ms=batch.steady_ms + shift
-                )
+                # A silence is cut short, so that a track outlives a jump in a recorder's clock.
+                steady = batch.steady_ms
+                gaps = np.minimum(steady - np.concatenate([[last], steady[:-1]]), REACH + 1)
+                last, track = steady[-1], batch.track % TRACKS + number * TRACKS
+                batch = replace(batch, track=track, elapsed_ms=clock + np.cumsum(np.maximum(gaps, 0)))
                 if not self._runs or self._runs[-1].id != batch.run.id:
                     self._starts.append(int(batch.elapsed_ms[0]))
                     self._runs.append(batch.run)

@@ -31,7 +31,7 @@ def eras(site: Site, period: Period) -> Iterator[tuple[Period, Setup]]:
     since = -math.inf
     for until, setup in (*site.earlier, (math.inf, site)):
         part, since = period.within((since, until)), until
-        if part.since < part.until:
+        if not part.is_empty:
             yield part, setup
 
 

@@ -1,7 +1,5 @@
 """Works out how the camera sees the floor, for each view from that view's own first poses."""
 
-# mypy: disable-error-code="call-arg"
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -82,6 +80,13 @@ class Surveys:
         if key not in self._surveys:
             self._surveys[key] = survey_of(Poses.join(parts) if parts else _nobody(run), setup)
         return self._surveys[key]
+
+    def final_from(self, run: Run) -> int | None:
+        """The hour from which the view's survey no longer changes, if `at` has read that far."""
+        sample = self._samples.get(view_of(run))
+        if sample is None or not sample.is_full:
+            return None
+        return max(hour for hour, count in sample.hours.items() if count is not None)
 
     @cached_property
     def _views(self) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """How fast each person walks, and which way. Speeds are in head heights a second: a usual walk is 5."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +9,8 @@ from crowdgaze.attention.ground import Camera
 from crowdgaze.attention.looks import LOOK_BRIDGE, Timeline
 from crowdgaze.poses import Poses
 
-# In milliseconds, each way: over which a speed is measured, and over which a person's own pace is.
-SPEED_REACH = 700
-PACE_REACH = 3000
+# In milliseconds, each way: over which to measure a speed, a head's growth, and a person's own pace.
+SPEED_REACH, SIZE_REACH, PACE_REACH = 700, 1500, 3000
 # How much more a head's row says of its distance than its size does, per head height below the horizon.
 TRUST_IN_ROWS = 0.4
 # The share by which a standing head's size seems to change in a second.
@@ -29,38 +29,53 @@ class Walks(NamedTuple):
 
 
 def find_walks(poses: Poses, timeline: Timeline, camera: Camera) -> Walks:
-    clock, index = timeline.clock, np.arange(len(poses))
-    # However slow the camera, the poses on each side take part.
-    first = np.minimum(np.searchsorted(clock, clock - SPEED_REACH), index - (timeline.before <= LOOK_BRIDGE))
-    last = np.searchsorted(clock, clock + SPEED_REACH, "right") - 1
-    last = np.maximum(last, index + (timeline.after <= LOOK_BRIDGE))
-
-    def change(values: np.ndarray) -> np.ndarray:
-        before, after = _means(values, first, last)
-        return after - before
-
+    near, wide = _Around(timeline, SPEED_REACH), _Around(timeline, SIZE_REACH)
     right, ahead, down = camera.ray(poses.x, poses.y)
     size = np.maximum(poses.size, 1) / camera.focal_length
     # A head's size and its drop below the horizon both grow as it nears. From above the drop is far the
     # steadier, and at eye level there is none.
     drop = down / size
     trust = TRUST_IN_ROWS * drop**2 + 1
-    growth = (TRUST_IN_ROWS * drop * change(down) + change(size)) / (trust * size)
-    east, north = change(right) - right * growth, change(ahead) - ahead * growth
+    growth = (TRUST_IN_ROWS * drop * near.rate(down) + wide.rate(size)) / (trust * size)
+    east, north = near.rate(right) - right * growth, near.rate(ahead) - ahead * growth
     distance = np.maximum(np.sqrt(right**2 + ahead**2), 1e-6)
-    scale = distance * size * np.maximum(change(clock / 1000), 1e-3)
-    across, nearer = (east * ahead - north * right) / scale, -(east * right + north * ahead) / scale
+    across = (east * ahead - north * right) / (distance * size)
+    nearer = -(east * right + north * ahead) / (distance * size)
 
     surely_nearer = np.maximum(np.abs(nearer) - SIZE_DRIFT * distance / (size * np.sqrt(trust)), 0)
-    speed = np.where(last > first, np.minimum(np.sqrt(across**2 + surely_nearer**2), FASTEST), DAWDLING)
-    around = np.searchsorted(clock, clock - PACE_REACH), np.searchsorted(clock, clock + PACE_REACH) - 1
-    pace = np.maximum(*_means(speed, *around))
+    speed = np.where(near.alone, DAWDLING, np.minimum(np.sqrt(across**2 + surely_nearer**2), FASTEST))
+    pace = np.maximum(*_Around(timeline, PACE_REACH).means(speed))
     slowed = speed < np.clip(SLOWED * pace, STILL, DAWDLING)
     return Walks(np.degrees(np.arctan2(across, nearer)), speed < STILL, slowed)
 
 
-def _means(values: np.ndarray, first: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From `first` up to each pose, and from it up to `last`."""
-    through, index = np.cumsum(values), np.arange(len(values))
-    before = through - values
-    return (through - before[first]) / (index - first + 1), (through[last] - before) / (last - index + 1)
+class _Around:
+    """The poses within reach of each. However slow the camera, its neighbours take part."""
+
+    def __init__(self, timeline: Timeline, reach: int) -> None:
+        clock, index = timeline.clock, np.arange(len(timeline.clock))
+        self._first = np.minimum(
+            np.searchsorted(clock, clock - reach), index - (timeline.before <= LOOK_BRIDGE)
+        )
+        # A pose reaches forward to the last one that reaches back to it.
+        self._last = np.cumsum(np.bincount(self._first, minlength=len(clock))) - 1
+        self._shares = 1 / (index - self._first + 1), 1 / (self._last - index + 1)
+        self._clock, self.alone = clock, self._first == self._last
+
+    def means(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Up to each pose, and from it on."""
+        through = np.cumsum(values)
+        before = through - values
+        return (through - before[self._first]) * self._shares[0], (
+            through[self._last] - before
+        ) * self._shares[1]
+
+    def rate(self, values: np.ndarray) -> np.ndarray:
+        """Of change, a second."""
+        before, after = self.means(values)
+        return (after - before) / self._seconds
+
+    @cached_property
+    def _seconds(self) -> np.ndarray:
+        before, after = self.means(self._clock)
+        return np.maximum(after - before, 1) / 1000

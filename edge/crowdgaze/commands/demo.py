@@ -16,8 +16,10 @@ from crowdgaze.log.reader import LogReader
 from crowdgaze.log.writer import LogWriter
 from crowdgaze.reports.output import open_output, write_reports
 from crowdgaze.service.analysis import load_method
-from crowdgaze.service.batch import Batch, Start
-from crowdgaze.sources.recordings import VideoFile
+from crowdgaze.service.audit import add_audit
+from crowdgaze.service.batch import Batch
+from crowdgaze.service.placing import Start
+from crowdgaze.sources.video import VideoFile
 from crowdgaze.system.supervision import StopRequest
 from crowdgaze.times import now_ms
 
@@ -50,8 +52,9 @@ def run(args: argparse.Namespace) -> int:
         if not Batch(config, method, writer, video, stop).run([clip], start):
             return 1
     sidecar(log, "lock").unlink()
+    add_audit(video, log, site := config.at("Demo"))
     with LogReader(log) as reader, open_output(page) as out:
-        report = build_report(reader, config.at("Demo"))
+        report = build_report(reader, site)
         write_reports([report], "html", out)
     write_reports([report], "table", sys.stdout)
     print(f"\nVideo:  {video_path}\nPoses:  crowdgaze log {shlex.quote(str(log))}\nReport: {page}")

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from crowdgaze.attention.report import build_report
-from crowdgaze.commands import add_config_argument
+from crowdgaze.commands import add_config_argument, add_source_choice
 from crowdgaze.config import load_config
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.log.reader import LogReader
@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "log", nargs="?", type=Path, metavar="LOG", help="the pose log (default: the config's)"
     )
     add_config_argument(parser)
+    add_source_choice(parser)
     parser.add_argument(
         "--by",
         type=str.lower,
@@ -66,6 +67,7 @@ def run(args: argparse.Namespace) -> int:
     schedule = args.schedule and read_schedule(args.schedule, site.timezone)
     backdrop = _as_jpeg(args.backdrop) if args.backdrop else b""
     with LogReader(log) as reader:
+        reader.choose(args.source)
         if args.by == "passer":
             with open_output(args.output, inputs) as out:
                 write_passers(reader, site, period, out)

@@ -55,7 +55,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--every-frame", action="store_true", help="read and log each frame, not five a second at most"
     )
     parser.add_argument(
-        "--annotate", type=Path, metavar="OUT.mp4", help="also write a video with the heads drawn"
+        "--annotate",
+        type=Path,
+        metavar="OUT.mp4",
+        help="also write a video of the heads, and who was counted",
     )
     parser.add_argument(
         "--preset", choices=PRESETS, default="default", help="the paper's own method, in place of the default"
@@ -89,16 +92,22 @@ def run(args: argparse.Namespace) -> int:
 
     with StopRequest() as stop, ExitStack() as stack:
         video = stack.enter_context(closing(AnnotatedVideo(args.annotate))) if args.annotate else None
-        if not recordings:
-            return _serve(config, method, sources[0], stop, video)
-        with LogWriter(config.log.path) as writer:
-            try:
-                whole = Batch(config, method, writer, video, stop).run(recordings, start, redo=args.redo)
-            except DamagedLogError as damage:
-                writer.abandon(damage)
-                raise CrowdgazeError("run the same command again to go on") from None
+        if recordings:
+            with LogWriter(config.log.path) as writer:
+                try:
+                    whole = Batch(config, method, writer, video, stop).run(recordings, start, redo=args.redo)
+                except DamagedLogError as damage:
+                    writer.abandon(damage)
+                    raise CrowdgazeError("run the same command again to go on") from None
+        else:
+            status = _serve(config, method, sources[0], stop, video)
     if video and video.frames:
+        from crowdgaze.service.audit import add_audit  # here, to spare memory
+
+        add_audit(video, config.log.path, config.site)
         logger.info("Video: %s", video.path)
+    if not recordings:
+        return status
     logger.info("To see the poses: crowdgaze log %s", shlex.quote(str(config.log.path)))
     return 0 if whole else 128 + stop.signal if stop.signal else 1
 

@@ -95,6 +95,10 @@ class LogWriter:
         self.lost_frames = 0  # those that came while too much was waiting for the disk
 
     @property
+    def run(self) -> Run | None:
+        return self._run.run if self._run else None
+
+    @property
     def waiting(self) -> int:
         """Poses not yet committed."""
         return self._last_seq - self._stored_seq

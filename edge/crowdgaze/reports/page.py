@@ -143,7 +143,7 @@ def drawn(report: Report) -> list[Version]:
         version.subject: version
         for part, setup in eras(report.site, period)
         for version in sorted(versions(setup, report.site), key=lambda version: version.held)
-        if version.shape and (held := part.within(version.held)).since < held.until
+        if version.shape and not part.within(version.held).is_empty
     }
     return list(latest.values())
 

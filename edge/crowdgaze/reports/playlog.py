@@ -129,7 +129,8 @@ def _plays(file: TextIO) -> Iterator[tuple[int, str, str, str, str]]:
     columns = [
         next((words.index(word) for word in known if word in words), -1) for known in HEADINGS.values()
     ]
-    body: Iterator[list[str]] = rows
+    # Joined files repeat their heading.
+    body: Iterator[list[str]] = (row for row in rows if row != heading)
     if len(heading) == 3 and heading[1].strip()[:1].isdigit():
         columns, body = [0, 1, 2, -1], chain([heading], rows)
     elif min(columns[0], columns[1], max(columns[2:])) < 0:
@@ -141,9 +142,9 @@ def _plays(file: TextIO) -> Iterator[tuple[int, str, str, str, str]]:
         if "".join(cells[len(heading) :]).strip():
             raise CrowdgazeError(f"line {line} has too many columns: put a name with a comma in quotes")
         name, start, end, duration = [cells[column].strip() for column in columns]
-        if name and start and row != heading:
+        if name and start:
             yield line, name, start.upper(), end.upper(), duration
-        elif (name or start or end) and row != heading:
+        elif name or start or end:
             raise CrowdgazeError(f"line {line} has no {'start' if name else 'name'}")
 
 

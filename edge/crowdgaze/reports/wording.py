@@ -284,7 +284,7 @@ def notes(report: Report) -> list[str]:
         named = ", ".join(sources[:MOST_VIEWS_NAMED]) + ", ..." * (len(sources) > MOST_VIEWS_NAMED)
         lines.append(
             f"This mixes different views ({named}), though zones and lines fit only one. "
-            "Report on each alone, with --source or with --since and --until."
+            "Report on each source, or each period, alone."
         )
     if "model" in report.changes():
         lines.append("The model changed in this period, which may move the share who looked.")

@@ -1,4 +1,4 @@
-"""A local socket on which the service answers `status`, and hands frames to `preview`, `doctor` and `record`.
+"""A local socket on which the service answers `status`, and hands frames and poses to other commands.
 
 It is a Unix socket that only the service's user and group may use. A link beside the log leads to it.
 """
@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from io import BufferedRWPair
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -36,9 +37,14 @@ logger = logging.getLogger(__name__)
 class ControlSocket:
     """The service's end. It keeps frames only while someone has just asked for one."""
 
-    def __init__(self, log_path: Path, health: Callable[[], dict[str, Any]]) -> None:
+    def __init__(
+        self,
+        log_path: Path,
+        health: Callable[[], dict[str, Any]],
+        poses: Callable[[], Iterator[bytes]] = lambda: iter(()),
+    ) -> None:
         self._link = sidecar(log_path, LINK_SUFFIX)
-        self._health = health
+        self._health, self._poses = health, poses
         self._server: socketserver.UnixStreamServer | None = None
         self._asked_at = {
             False: -np.inf,
@@ -50,14 +56,18 @@ class ControlSocket:
 
     def start(self) -> None:
         """Call it only while holding the log's lock."""
-        answer = self._answer
+        answer, poses = self._answer, self._poses
 
         class Handler(socketserver.StreamRequestHandler):
             timeout = WAIT_SECONDS
 
             def handle(self) -> None:
                 with suppress(OSError, ValueError, LookupError, TypeError):
-                    header, payload = answer(json.loads(self.rfile.readline(200)))
+                    request = json.loads(self.rfile.readline(200))
+                    if request["want"] == "poses":
+                        self.wfile.writelines(chain([b"{}\n"], poses()))
+                        return
+                    header, payload = answer(request)
                     self.wfile.write(json.dumps(header).encode() + b"\n")
                     self.wfile.write(payload)
 
@@ -171,6 +181,13 @@ def fetch_health(log_path: Path) -> dict[str, Any] | None:
     """None if no service is writing that log."""
     with _ask(log_path, want="status") as answer:
         return answer[0] if answer else None
+
+
+def follow_poses(log_path: Path) -> Iterator[bytes]:
+    """Lines of `news`, for as long as a service is writing that log."""
+    with _ask(log_path, want="poses") as answer:
+        if answer:
+            yield from (line for line in answer[1] if line.endswith(b"\n"))
 
 
 def fetch_frame(

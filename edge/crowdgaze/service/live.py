@@ -14,6 +14,7 @@ from crowdgaze.log.writer import LogWriter
 from crowdgaze.service.analysis import Analysis, Method
 from crowdgaze.service.control import ControlSocket
 from crowdgaze.service.feed import Capture, Feed
+from crowdgaze.service.looks import LookFeed
 from crowdgaze.service.storage import Storage
 from crowdgaze.sources.upright import LazyFrame
 from crowdgaze.system.clock import Clock, uptime
@@ -68,7 +69,8 @@ class Service:
         self._config_changed = self._config_stamp()
         self._clock = Clock()
         self._systemd = Systemd()
-        self._control = ControlSocket(config.log.path, self.health)
+        self._looks = LookFeed(config)
+        self._control = ControlSocket(config.log.path, self.health, self._looks.listen)
         self._writer: LogWriter | None = None
         self._run: LiveRun | None = None
         self._began = uptime()
@@ -83,6 +85,7 @@ class Service:
             stack.callback(self._feed.stop)
             stack.callback(storage.close)
             stack.callback(self._control.stop)
+            stack.callback(self._looks.close)
             stack.callback(self._end_run)
             self._follow_writer()
             self._feed.start()
@@ -142,7 +145,7 @@ class Service:
         self._follow_writer()
         if uptime() - self._counts[-1][0] >= 1:
             self._counts.append((uptime(), self.frames, self._feed.dropped))
-            self._reload_masks()
+            self._reload_config()
             self._tell_systemd()
 
     def _process(self, capture: Capture) -> None:
@@ -185,6 +188,7 @@ class Service:
             writer,
             self._video,
             on_seen=self._control.offer_heads,
+            on_logged=lambda sighting, heads, _: self._looks.offer(writer, sighting, heads),
             left=self._view_left,
         )
         run, clock, self._view_left = LiveRun(analysis, first), self._clock, ""
@@ -218,18 +222,19 @@ class Service:
             return self._config.path.stat().st_mtime_ns if self._config.path else None
         return None
 
-    def _reload_masks(self) -> None:
+    def _reload_config(self) -> None:
         if (stamp := self._config_stamp()) == self._config_changed:
             return
         self._config_changed = stamp
         try:
-            masks = load_config(self._config.path).masks
+            config = load_config(self._config.path)
         except CrowdgazeError as error:
             logger.warning("%s. Going on with the old settings.", error)
             return
-        if masks != self._masks:
+        self._looks.reconfigure(config)
+        if config.masks != self._masks:
             logger.info("The masks have changed: beginning a new run")
-            self._masks = masks
+            self._masks = config.masks
             self._end_run()
 
     def _tell_systemd(self) -> None:
