@@ -214,7 +214,7 @@ def test_drawing_with_the_mouse(page, server, width):
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 
     page.reload()
-    page.click("#masks [name=remove]")
+    page.click(".mask [name=remove]")
     assert saved(page, server.file)["masks"] == []
 
 
@@ -332,6 +332,16 @@ def test_a_change_from_today_leaves_the_past_as_it_was(page, shop):
 
 
 @pytest.mark.slow
+def test_a_correction_names_a_date_so_that_it_reaches_a_collectors_past(page, camera, tmp_path):
+    (file := tmp_path / "config.yaml").write_text(SHOP + "upload: {url: 'https://collector.invalid/poses'}\n")
+    with serving(file) as server:
+        open_page(page, server.link)
+        drag(page, (0.2, 0.4), (0.25, 0.4))
+        window, poster = saved(page, file, "correction")["targets"]
+    assert window["since"] < "1971" and "since" not in poster
+
+
+@pytest.mark.slow
 def test_a_draft_outlasts_a_reload_a_restart_and_an_edit_by_hand(page, camera, tmp_path):
     (file := tmp_path / "config.yaml").write_text(CONFIG)
     with serving(file) as server:
@@ -380,9 +390,9 @@ def test_the_advice_on_sizes_holds_steady_near_its_limit():
         size = np.where(random.random(6) < small, 12.0, 20.0)
         frame, heads = Frame(picture, index, index / 4), Heads(np.arange(6), *[size] * 6)
         marker.remember(frame, heads)
-        if index % 10 == 9 and index > 60:
+        if index % 10 == 9 and index > 150:
             verdicts.add(marker.marked(Seen.of(frame, heads), {})["sizes"]["too_small"])
-    assert len(verdicts) == 1
+    assert verdicts in ({True}, {False})
 
 
 def test_the_empty_scene_has_nobody_in_it_and_is_the_owners_alone(tmp_path, monkeypatch):

@@ -21,6 +21,7 @@ from crowdgaze.errors import CrowdgazeError
 from crowdgaze.heads import Frame
 from crowdgaze.log.reader import LogReader
 from crowdgaze.pipeline import Pipeline
+from crowdgaze.service.control import fetch_health
 from crowdgaze.service.picture_checks import SAMPLE_SECONDS, Blindness, Orientation, turn_advice
 from crowdgaze.service.view import live_view
 from crowdgaze.sources import make_recording
@@ -59,6 +60,8 @@ def sample_camera(config: Config, seconds: float, *, service: bool) -> Sample:
                 if taken and time.monotonic() - began >= seconds:
                     sample.fps = taken / (time.monotonic() - began)
                     break
+        # A service hands over only some of its frames.
+        sample.fps = ((service and fetch_health(config.log.path)) or {}).get("fps", sample.fps)
     except CrowdgazeError as error:
         sample.problem = str(error)
     sample.blind = blindness.advice(last=True)

@@ -18,7 +18,7 @@ from crowdgaze.poses import Poses, Run
 
 # Of the frames that had heads, one is remembered in each interval: a minute of people in all.
 SAMPLE_SECONDS, SAMPLES = 0.2, 300
-FEWEST_SAMPLES = 10
+FEWEST_SAMPLES, ENOUGH_SAMPLES = 10, 150  # for advice that is plain, and for a close call
 # The share of small heads drifts as people come and go, so the advice changes only this far past its limit.
 DRIFT = 0.15
 
@@ -48,6 +48,7 @@ class Marker:
         self._recent: deque[Poses] = deque(maxlen=SAMPLES)
         self._sampled_at = -np.inf
         self._too_small: bool | None = None
+        self._has_settled = False
 
     def remember(self, frame: Frame, heads: Heads) -> None:
         if len(heads) and abs(frame.seconds - self._sampled_at) >= SAMPLE_SECONDS:
@@ -82,7 +83,9 @@ class Marker:
 
     def _sizes(self, size: np.ndarray) -> dict[str, Any]:
         small = float((size < SMALLEST_HEAD).mean())
-        if self._too_small is None or abs(small - MOST_UNREAD) > DRIFT:
+        settles = not self._has_settled and len(self._recent) >= ENOUGH_SAMPLES
+        self._has_settled |= settles
+        if settles or abs(small - MOST_UNREAD) > DRIFT:
             self._too_small = small > MOST_UNREAD
         median = round(float(np.median(size)))
         return {"median": median, "needed": SMALLEST_HEAD, "small": small, "too_small": self._too_small}

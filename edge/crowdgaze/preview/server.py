@@ -8,7 +8,6 @@ import base64
 import json
 import re
 import secrets
-import shlex
 import socketserver
 import threading
 import time
@@ -24,12 +23,10 @@ from urllib.parse import parse_qs
 
 import msgspec
 
-from crowdgaze.addresses import is_url
-from crowdgaze.config import parse_config
-from crowdgaze.config.editing import read_content
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.preview.drawing import load_drawing, save_drawing
 from crowdgaze.preview.marks import Seen
+from crowdgaze.preview.next_steps import next_steps
 from crowdgaze.preview.scene import save_empty_scene
 from crowdgaze.preview.viewfinder import Viewfinder
 
@@ -94,7 +91,7 @@ class PreviewServer(socketserver.ThreadingTCPServer):
             picture = base64.b64encode(save_empty_scene(self.viewfinder.frames(), file)).decode()
             self._scene = file
             self.tell(f"Saved the empty scene to {file}")
-            return {"picture": picture, "file": str(file), "next": self.next_steps()}
+            return {"picture": picture, "file": str(file), "next": self._next_steps()}
         with self._lock:
             if action == "/load":
                 drawing = load_drawing(self.file)
@@ -102,7 +99,7 @@ class PreviewServer(socketserver.ThreadingTCPServer):
                 drawing = save_drawing(
                     self.file, request["drawing"], request.get("based_on"), request.get("origins")
                 )
-                self.tell("\n  ".join(["Saved. Next:", *(command for _, command in self.next_steps())]))
+                self.tell("\n  ".join(["Saved. Next:", *(command for _, command in self._next_steps())]))
             else:
                 return None
         uploads = bool(self.viewfinder.config.upload.url)
@@ -110,27 +107,12 @@ class PreviewServer(socketserver.ThreadingTCPServer):
             "drawing": drawing,
             "file": str(self.file.absolute()),
             "uploads": uploads,
-            "next": self.next_steps(),
+            "next": self._next_steps(),
         }
 
-    def next_steps(self) -> list[tuple[str, str]]:
-        """Each with its purpose and its command."""
-        config, steps = self.viewfinder.config, []
-        with_file = ["--config", str(self.file)]
-        if not self.viewfinder.has_service:
-            # An address may hold a password, which stays out of the page and the terminal.
-            sources = ["ADDRESS" if is_url(source) else source for source in config.sources]
-            given = ["--source", *sources] if self._names_source() else []
-            steps.append(("Log who passes", ["run", *with_file, *given, "--log", str(config.log.path)]))
-        scene = ["--backdrop", str(self._scene)] if self._scene else []
-        steps.append(
-            ("See the figures", ["report", str(config.log.path), *with_file, *scene, "-o", "report.html"])
-        )
-        return [(purpose, shlex.join(["crowdgaze", *words])) for purpose, words in steps]
-
-    def _names_source(self) -> bool:
-        """Whether the source came from the command line."""
-        return self.viewfinder.config.sources != parse_config(read_content(self.file), self.file).sources
+    def _next_steps(self) -> list[tuple[str, str]]:
+        finder = self.viewfinder
+        return next_steps(finder.config, self.file, self._scene, has_service=finder.has_service)
 
 
 class _Handler(BaseHTTPRequestHandler):

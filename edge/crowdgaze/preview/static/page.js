@@ -172,8 +172,9 @@ const ACTIONS = {
 };
 
 function newForm(list, id) {
-  const form = find(list in AREAS ? "area" : `${list}-form`).content.firstElementChild.cloneNode(true);
-  form.querySelector(".settings")?.append(find("period").content.cloneNode(true));
+  const form = find(list in AREAS ? "area" : "dated").content.firstElementChild.cloneNode(true);
+  form.querySelector(".settings")?.prepend(find(`${list}-settings`).content.cloneNode(true));
+  form.classList.add(list.replace(/s$/, ""));
   form.dataset.id = id;
   const choose = () => {
     if (selected === id) return;
@@ -215,6 +216,7 @@ function travel(steps) {
 
 function askFromWhen(names) {
   find("changed").textContent = names.map((name) => `“${name}”`).join(", ");
+  find("at-collector").hidden = !site.uploads;
   find("when").returnValue = "";
   find("when").showModal();
   return new Promise((resolve) => find("when").addEventListener("close", () => resolve(find("when").returnValue), { once: true }));
@@ -266,8 +268,12 @@ function showMarks({ marks, sizes }) {
   };
   find("marks").replaceChildren(...marks.flatMap(mark));
   if (!sizes) return say("hint", "No heads seen yet. Have someone walk by: if they get no ring, the camera is too far away.");
-  const fault = `Heads are too small to tell who looks: many are under ${sizes.needed} pixels. Move closer, or raise the resolution.`;
-  say("hint", sizes.too_small ? fault : `Heads are about ${sizes.median} pixels tall, which is enough.`, sizes.too_small);
+  const verdict = {
+    true: `. ${Math.round(100 * sizes.small)}% are under ${sizes.needed}, too small to tell who looks: move closer, or raise the resolution.`,
+    false: ", which is enough.",
+    null: " so far.",
+  }[sizes.too_small];
+  say("hint", `Heads are about ${sizes.median} pixels tall${verdict}`, Boolean(sizes.too_small));
 }
 
 function showFrame(frame) {
