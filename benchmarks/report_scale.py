@@ -12,16 +12,20 @@ import sys
 import tempfile
 from contextlib import closing
 from datetime import UTC, datetime
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
+from crowdgaze.log.reader import LogReader
 from crowdgaze.log.writer import LogWriter
 
 CONFIG = """timezone: Europe/London
 masks: [[[0, 0], [0.2, 0], [0, 0.2]]]
+doors: [{name: Entrance, line: [[0.9, 0.5], [0.9, 0.9]], inside: [1, 0.7]}]
+name: High Street
 targets:
-  - {name: Window display, zone: [[0.15, 0.3], [0.85, 0.3], [0.85, 1], [0.15, 1]], facing: 0}
+  - {name: Window display, zone: [[0.15, 0.3], [0.85, 0.3], [0.85, 1], [0.15, 1]], door: Entrance}
   - {name: Sign, facing: 180, tolerance: 30}
   - {name: Side window, line: [[0.02, 0.95], [0.12, 0.6]]}
 """
@@ -77,6 +81,17 @@ def simulate(path: Path, wanted: int) -> int:
     return written
 
 
+def write_schedule(path: Path, log: Path) -> int:
+    """Six adverts in turn, 15 s each, for as long as the log lasts."""
+    with LogReader(log) as reader:
+        edges = range(START_MS, reader.last_span().end_ms + 1, 15_000)
+    times = (f"{datetime.fromtimestamp(ms / 1000, UTC):%Y-%m-%dT%H:%M:%SZ}" for ms in edges)
+    with path.open("w") as file:
+        file.write("name,start,end\n")
+        file.writelines(f"advert {n % 6 + 1},{start},{end}\n" for n, (start, end) in enumerate(pairwise(times)))
+    return len(edges) - 1
+
+
 def measure(*arguments: object) -> tuple[float, float]:
     """CPU seconds and peak MiB of one report, in a process of its own."""
     process = subprocess.Popen([sys.executable, "-m", "crowdgaze", "report", *map(str, arguments)])
@@ -102,8 +117,10 @@ def main() -> int:
             log = folder / f"shop-{millions:g}.db"
             log.unlink(missing_ok=True)
             poses = simulate(log, int(millions * 1e6))
+            plays = log.with_suffix(".plays")
+            print(f"with a schedule of {write_schedule(plays, log):,} plays, except for CSV by passer")
             for form in ("json", "html", "csv"):
-                rows = ("--by", "passer") if form == "csv" else ()
+                rows = ("--by", "passer") if form == "csv" else ("--schedule", plays)
                 seconds, mib = measure(log, "--config", config, "-o", log.with_suffix(f".{form}"), *rows)
                 print(
                     f"{poses:10,}  {form:6}  {seconds:5.1f}  {seconds / poses * 1e6:11.2f}  {mib:8.0f}",
