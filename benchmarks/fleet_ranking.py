@@ -2,25 +2,31 @@
 
 python -m benchmarks.fleet_ranking [--store sqlite|clickhouse] [--sites 20] [--millions 100] [--days 30]
 
-One simulated shop's log, which ends now, is uploaded. The other sites are copies of it, made in SQL.
+One simulated shop's log, which ends now, is put in the store. The other sites are copies made in SQL.
 """
 
 import argparse
 import json
+import os
 import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.report_scale import HEIGHT, SPAN_MS, WIDTH, span_of_poses
+from crowdgaze.angles import direction_index
+from crowdgaze.log.reader import LogReader
 from crowdgaze.log.writer import LogWriter
 from crowdgaze.times import now_ms
+from crowdgaze_collector.admission import admit
 from crowdgaze_collector.store import Store
 from crowdgaze_collector.tables import PoseRow, RunRow, SpanRow, TallyRow, TouchRow
 from harness.clickhouse import PASSWORD, shards_for
@@ -31,9 +37,9 @@ CROWDGAZE = [sys.executable, "-m", "crowdgaze"]
 TARGETS = (
     "{name: window, facing: 0}",
     "{name: sign, facing: 180}",
-    "{name: side, line: [[0, 1], [0.1, 0.6]]}",
+    "{name: shop front, line: [[0.3, 1], [0.7, 1]]}",
 )
-POSES_A_DAY = 61_000  # from one stream of `span_of_poses`
+POSES_A_DAY = 60_000  # from one stream of `span_of_poses`
 DAY_MS = 86_400_000
 LIMIT_SECONDS = 2
 
@@ -61,6 +67,22 @@ def simulate(path: Path, days: int, wanted: float) -> int:
     return written
 
 
+def store_site(collector: Collector, path: Path, device: str) -> None:
+    """The rows that an upload would make, without its JSON."""
+    with LogReader(path) as log, Store.open(collector.places, PASSWORD) as store:
+        (run,), (shard,) = log.runs(), store.shards
+        shard.write({RunRow: [RunRow(device, run.id, 1, run.source, 1, run.width, run.height)]})
+        for poses in log.poses():
+            measured = (poses.x, poses.y, poses.size, poses.frame_angle, poses.angle)
+            tenths = [np.rint(10 * column) for column in measured]
+            direction = direction_index(poses.angle, poses.confidence), np.rint(100 * poses.confidence)
+            columns = (poses.seq, poses.time_ms, 0, 1, 0, poses.frame, poses.track, *tenths, *direction)
+            table = np.column_stack(np.broadcast_arrays(*columns)).astype(np.int64)
+            admit(shard, {PoseRow: [PoseRow(device, run.id, *row) for row in table.tolist()]})
+        measures = attrgetter("id", "start_ms", "elapsed_ms", "length_ms", "frames", "first_seq", "poses")
+        admit(shard, {SpanRow: [SpanRow(device, run.id, *measures(span), 1, 0, 1) for span in log.spans()]})
+
+
 def copy_site(collector: Collector, shards: list, first: str, others: list[str]) -> None:
     for device in others:
         for table in (RunRow, PoseRow, SpanRow, TouchRow):
@@ -80,34 +102,40 @@ def copy_site(collector: Collector, shards: list, first: str, others: list[str])
                 store.execute(sql)
 
 
-def is_caught_up(collector: Collector, sites: int) -> bool:
-    time.sleep(1)
+def is_caught_up(collector: Collector, sites: int, ended_ms: int) -> bool:
+    time.sleep(3)
     with Store.open(collector.places, PASSWORD) as store:
-        recent = store.shards[0].select(
-            TallyRow, "DISTINCT device", "until_ms > ?", [now_ms() - 3 * 3_600_000]
-        )
+        recent = store.shards[0].select(TallyRow, "DISTINCT device", "until_ms > ?", [ended_ms - 3_600_000])
     children = Path(f"/proc/{collector.popen.pid}/task").glob("*/children")
     return len(recent) == sites and not any(file.read_text() for file in children)
+
+
+def children_cpu(collector: Collector) -> float:
+    user, system = Path(f"/proc/{collector.popen.pid}/stat").read_text().rpartition(")")[2].split()[13:15]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def measure(folder: Path, args: argparse.Namespace) -> bool:
     with shards_for(args.store, folder) as shards, Collector(folder, shards := shards[:1]) as collector:
         scenes = [f"timezone: UTC\ntargets: [{target}]" for target in TARGETS]
         devices = [collector.enrol(f"pi-{n}", extra=scenes[n % len(scenes)]) for n in range(args.sites)]
-        for device in devices[1:]:  # for its heartbeat
+        for device in devices:  # for its heartbeat
             LogWriter(device.log).close()
             subprocess.run([*CROWDGAZE, "upload", "--config", device.config], check=True, capture_output=True)
-        log = devices[0].log
+        log, ended_ms = folder / "shop.db", now_ms()
         print(
             f"poses: {simulate(log, args.days, args.millions * 1e6 / args.sites) * args.sites:,}", flush=True
         )
-        subprocess.run([*CROWDGAZE, "upload", "--config", devices[0].config], check=True)
         collector.kill()
+        store_site(collector, log, "pi-0")
         copy_site(collector, shards, "pi-0", [device.name for device in devices[1:]])
         started = time.monotonic()
         collector.start()
-        wait_for(lambda: is_caught_up(collector, args.sites), 7200)
-        print(f"catching up: {time.monotonic() - started:.0f} s", flush=True)
+        wait_for(lambda: is_caught_up(collector, args.sites, ended_ms), 7200)
+        print(
+            f"catching up: {time.monotonic() - started:.0f} s, {children_cpu(collector):.0f} s of CPU",
+            flush=True,
+        )
 
         today, slowest = datetime.now(UTC).date(), 0.0
         first, pids = today - timedelta(29), [process.popen.pid for process in (collector, *shards)]
@@ -131,13 +159,13 @@ def measure(folder: Path, args: argparse.Namespace) -> bool:
             )
             for d in devices[: len(scenes)]
         ]
-        equal = sum(
-            json.loads(collector.get(f"/api/report?device={device.name}&since={first}&until={today}"))
-            == reports[number % len(scenes)] | {"site": device.name}
-            for number, device in enumerate(devices)
-        )
-        print(f"reports equal to the device's own: {equal} of {args.sites}")
-    return equal == args.sites and slowest < LIMIT_SECONDS
+        unequal: Counter[str] = Counter()
+        for number, device in enumerate(devices):
+            ours = json.loads(collector.get(f"/api/report?device={device.name}&since={first}&until={today}"))
+            own = reports[number % len(scenes)] | {"site": device.name}
+            unequal.update(key for key in own if ours[key] != own[key])
+        print(f"parts of reports that differ from the devices' own: {dict(unequal) or 'none'}")
+    return not unequal and slowest < LIMIT_SECONDS
 
 
 def main() -> int:

@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Sequence
 
-from crowdgaze.attention.periods import HOUR, QUARTER
+from crowdgaze.attention.periods import QUARTER
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze_collector.intake import Intake
 from crowdgaze_collector.sites import SiteRecord
@@ -16,17 +16,17 @@ from crowdgaze_collector.tables import ContactRow
 
 
 class CatchUp:
-    """Runs for every device once an hour is over, and sooner for those whose past has changed."""
+    """Runs for every device each quarter of an hour, and sooner for those whose past has changed."""
 
     def __init__(self, store: Store, intakes: Sequence[Intake]) -> None:
         self._store, self._intakes = store, intakes
-        self._hour: float | None = None
+        self._quarter: float | None = None
         self._due: set[str] = set()
 
     def __call__(self) -> None:
-        if (hour := (time.time() - QUARTER) // HOUR) != self._hour:
+        if (quarter := time.time() // QUARTER) != self._quarter:
             self._due |= {row.device for _, row in self._store.find(ContactRow)}
-            self._hour = hour
+            self._quarter = quarter
         for intake in self._intakes:
             while intake.outdated:
                 self._due.add(intake.outdated.pop())
@@ -40,7 +40,6 @@ class CatchUp:
 
 
 def main() -> None:
-    os.nice(10)
     collector, (places, password, devices) = os.getppid(), json.load(sys.stdin)
     with Store.open(places, password) as store:
         for device, shard in store.shards_of(devices).items():

@@ -93,11 +93,12 @@ class TouchRow(Row):
 
 
 class TallyRow(Row):
-    """A report's totals for an hour or a day on the site's clock."""
+    """A report's totals for a day or an hour on the site's clock, or for as much of this hour as is over."""
 
-    table, key, version = "tally", ("device", "since_ms", "until_ms"), "stamp"
+    table, key, version = "tally", ("device", "is_day", "since_ms"), "stamp"
 
     device: str
+    is_day: int
     since_ms: int
     until_ms: int
     stamp: int

@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+from msgspec.structs import replace
 
 from crowdgaze.attention.clock import hour_starts
 from crowdgaze.attention.periods import ALL_TIME, HOUR, QUARTER, Period
@@ -27,7 +28,7 @@ from crowdgaze_collector.inputs import (
     unpacked,
 )
 from crowdgaze_collector.surveys import StoredSurveys
-from crowdgaze_collector.tables import QUARTER_MS, SpanRow, TallyRow
+from crowdgaze_collector.tables import SpanRow, TallyRow
 
 
 class StoredTallies:
@@ -56,48 +57,50 @@ class StoredTallies:
 
     def catch_up(self) -> Iterator[None]:
         """Stores all that is missing, a day or an hour at each step."""
-        over = Period(until=float(hour_starts(np.array([time.time() - QUARTER]), self._site.timezone)[0]))
+        over = Period(until=_closed_until())
         return (None for _ in self._rows(over, Touches(self._history, ALL_TIME)))
 
     def _rows(self, period: Period, touches: Touches) -> Iterator[TallyRow]:
         """Whole days where they fit in the period, and else hours or less."""
-        days = self._stored(period, touches, f"until_ms - since_ms > {HOUR * 1000}", self._with_map)
+        days = self._stored(period, touches, is_day=True)
         for day in touches.days(period, self._site):
             if day in days:
                 yield days[day]
                 continue
             part = day.within(period)
-            edges = np.unique(hour_starts(np.arange(day.since, day.until + 1, QUARTER), self._site.timezone))
-            whole_hours = [Period(*ends) for ends in pairwise(edges.tolist())]
-            hours = self._stored(part, touches, f"until_ms - since_ms <= {HOUR * 1000}", with_map=True)
-            rows, new = [], []
-            for hour in whole_hours:
+            hours, rows, new = self._stored(part, touches, is_day=False), [], []
+            for hour in _hours(day, self._site):
                 if touches.holds(piece := hour.within(part)):
                     rows.append(hours.get(piece) or self._computed(piece, touches))
                     new += [rows[-1]] * (piece == hour and piece not in hours)
-            if rows and part == day and day.until < time.time():
+            if rows and part == day and day.until <= _closed_until():
                 reach = max(row.read_until_ms for row in rows), max(row.surveyed_until_ms for row in rows)
-                rows = [self._row(day, Tally.join(_unpacked(row.with_map) for row in rows), *reach, touches)]
+                joined = Tally.join(_unpacked(row.with_map) for row in rows)
+                rows = [replace(self._row(day, joined, *reach, touches), is_day=1)]
                 new += rows
-            self._store(new)
+            if self._keep:
+                keep_rows(self._history, [row for row in new if row.until_ms <= _closed_until() * 1000])
             yield from rows
 
-    def _stored(self, period: Period, touches: Touches, kind: str, with_map: bool) -> dict[Period, TallyRow]:
-        columns = ", ".join([*TallyRow.__struct_fields__[:-1], "with_map" if with_map else "''"])
-        where = f"device = ? AND since_ms >= ? AND until_ms <= ? AND {kind}"
-        rows = (
-            TallyRow(*row)
-            for row in self._shard.select(TallyRow, columns, where, (self._device, *bounds_ms(period)))
+    def _stored(self, period: Period, touches: Touches, *, is_day: bool) -> dict[Period, TallyRow]:
+        """Those that still hold. An hour comes with its map, since it may be joined into a day."""
+        columns = ", ".join(
+            [*TallyRow.__struct_fields__[:-1], "with_map" if self._with_map or not is_day else "''"]
         )
-        return {
-            piece: row
-            for row in rows
-            if row.inputs
-            == self._inputs(
-                piece := Period(row.since_ms / 1000, row.until_ms / 1000), row.read_until_ms, touches
-            )
-            and touches.newest_before(row.surveyed_until_ms) <= row.newest_touch
-        }
+        where = "device = ? AND is_day = ? AND since_ms >= ? AND since_ms < ?"
+        held = {}
+        for values in self._shard.select(
+            TallyRow, columns, where, (self._device, is_day, *bounds_ms(period))
+        ):
+            row = TallyRow(*values)
+            piece = Period(row.since_ms / 1000, row.until_ms / 1000)
+            if (
+                piece.until <= period.until
+                and row.inputs == self._inputs(piece, row.read_until_ms, touches)
+                and row.newest_touch >= touches.newest_before(row.surveyed_until_ms)
+            ):
+                held[piece] = row
+        return held
 
     def _computed(self, piece: Period, touches: Touches) -> TallyRow:
         reading = Recorder(self._history, piece)
@@ -110,12 +113,7 @@ class StoredTallies:
         surveyed_ms = min(surveyed_ms, read_ms + HOUR * 1000)  # a pose's survey ends with its hour
         inputs = (read_ms, self._inputs(piece, read_ms, touches), surveyed_ms, touches.newest)
         texts = (packed(found.to_bytes(occupancy)) for occupancy in (False, True))
-        return TallyRow(self._device, since, until, time.time_ns(), *inputs, *texts)
-
-    def _store(self, rows: list[TallyRow]) -> None:
-        now = time.time() // QUARTER * QUARTER_MS
-        if self._keep:
-            keep_rows(self._history, [row for row in rows if row.read_until_ms <= now])
+        return TallyRow(self._device, 0, since, until, time.time_ns(), *inputs, *texts)
 
     def _inputs(self, piece: Period, read_until_ms: int, touches: Touches) -> int:
         read = Period(piece.reach.since, read_until_ms / 1000)
@@ -140,6 +138,20 @@ class StoredTallies:
                 since, until = era.within(held)
                 facts += [(since, until, checksum((subject, drawn)))] * (since < until)
         return facts
+
+
+def _closed_until() -> float:
+    """The people who had come by then have nearly all left, in a quarter of an hour that is over too."""
+    return (time.time() // QUARTER - 1) * QUARTER
+
+
+def _hours(day: Period, site: Site) -> Iterator[Period]:
+    """The hour that is only partly closed comes as two parts."""
+    edges = {
+        *hour_starts(np.arange(day.since, day.until + 1, QUARTER), site.timezone).tolist(),
+        _closed_until(),
+    }
+    return (Period(*ends) for ends in pairwise(sorted(edges)) if day.since <= ends[0] < day.until)
 
 
 def _joined(facts: list[tuple[float, float, int]]) -> list[tuple[float, float, int]]:

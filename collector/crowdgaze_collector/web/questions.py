@@ -18,8 +18,8 @@ TIME_KEYS = ("since", "until", "split", "week_on_week")
 # For each button: its words, its days, how many days ago it ends, and how many days follow the change.
 RANGES = {
     "today": ("Today", 1, 0, 0),
-    "week": ("Last 7 days", 7, 1, 0),
-    "month": ("Last 30 days", 30, 1, 0),
+    "week": ("7 days", 7, 1, 0),
+    "month": ("30 days", 30, 1, 0),
     "weeks": ("Week on week", 14, 1, 7),
 }
 _LABELS = {

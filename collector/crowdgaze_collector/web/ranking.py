@@ -7,10 +7,10 @@ from datetime import date
 from itertools import pairwise
 from typing import NamedTuple
 
-from crowdgaze.attention.periods import Period, PeriodChoice
+from crowdgaze.attention.periods import QUARTER, Period, PeriodChoice
 from crowdgaze.attention.report import Report
 from crowdgaze.attention.subjects import WHOLE_FRAME
-from crowdgaze.attention.totals import NOT_WATCHING
+from crowdgaze.attention.trust import MOST_LOST
 from crowdgaze.reports import wording
 from crowdgaze_collector.devices import Device, state_of
 from crowdgaze_collector.sites import SiteRecord
@@ -46,10 +46,8 @@ def rank(
         subjects = report.subjects()
         in_force = [pair for pair in subjects if report.total.sums(pair[0]).in_force]
         for target, name in in_force or subjects[:1]:
-            summary = wording.summary(report, target)
+            summary = wording.summary(report, target)._replace(caveats=_caveats(report, target))
             sums = report.total.sums(target)
-            if sums.status == "partial" and (lost := sums.lost[NOT_WATCHING]) >= 60:
-                summary.caveats.append(f"{NOT_WATCHING} for {wording.duration(lost)}")
             change = report.comparison(target).get("conversion")
             keys = {
                 "share": summary.value,
@@ -71,6 +69,17 @@ def _with_baseline(question: Question) -> PeriodChoice:
     if back.days > (first - date(1901, 1, 1)).days:
         return choice
     return replace(choice, compare=(str(first - back), str(last + DAY - back)))
+
+
+def _caveats(report: Report, target: int) -> list[str]:
+    """The last minute, which is never received yet, is not worth one."""
+    sums = report.total.sums(target)
+    least = max(min(QUARTER, MOST_LOST * sums.due), 1)
+    return [
+        *(wording.FLAG_WORDS[flag] for flag in sums.flags),
+        *(f"the {kind} changed" for kind in report.changes()),
+        *(f"{why}: {wording.duration(seconds)}" for why, seconds in sums.lost.items() if seconds >= least),
+    ]
 
 
 def _days_watched(record: SiteRecord, report: Report | None) -> tuple[date, date] | None:

@@ -15,7 +15,7 @@ from crowdgaze.attention.subjects import WHOLE_FRAME
 from crowdgaze.reports.output import FORMATS, write_reports
 from crowdgaze.times import parse_range
 from crowdgaze_collector import metrics
-from crowdgaze_collector.devices import Device, list_devices
+from crowdgaze_collector.devices import Device, list_devices, state_of
 from crowdgaze_collector.sites import SiteRecord, open_sites
 from crowdgaze_collector.web import downloads, ranking
 from crowdgaze_collector.web.backend import Backend
@@ -39,7 +39,7 @@ class Reading:
         today = _today(devices)
         if not question.has_dates:
             question = question.on_days(today - (USUAL_DAYS - 1) * DAY, today)
-        counts = Counter(device["state"] for device in devices)
+        counts = Counter(map(state_of, devices))
         return html_response(request, "fleet.html", devices=devices, counts=counts, question=question)
 
     async def devices(self, request: web.Request) -> web.Response:
