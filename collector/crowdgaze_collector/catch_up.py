@@ -1,6 +1,7 @@
 """Stores the totals that reports will need. It is a process of its own, so that it never holds up uploads."""
 
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -9,10 +10,11 @@ from collections.abc import Sequence
 
 from crowdgaze.attention.periods import QUARTER
 from crowdgaze.errors import CrowdgazeError
+from crowdgaze.system.console import run_program
 from crowdgaze_collector.intake import Intake
 from crowdgaze_collector.sites import SiteRecord
 from crowdgaze_collector.store import Store
-from crowdgaze_collector.tables import ContactRow
+from crowdgaze_collector.tables import ContactRow, StoreError
 
 
 class CatchUp:
@@ -33,20 +35,25 @@ class CatchUp:
         if self._due:
             order = json.dumps([*self._store.opened_with, sorted(self._due)])
             command = [sys.executable, "-P", "-m", __name__]
-            done = subprocess.run(command, input=order, text=True, stderr=subprocess.PIPE)
-            if done.returncode:
-                raise CrowdgazeError(f"cannot store totals: {done.stderr.strip()[-2000:]}")
+            if subprocess.run(command, input=order, text=True).returncode:
+                raise CrowdgazeError("totals could not be stored, so reports will be slow")
             self._due.clear()
 
 
-def main() -> None:
+def main() -> int:
     collector, (places, password, devices) = os.getppid(), json.load(sys.stdin)
     with Store.open(places, password) as store:
         for device, shard in store.shards_of(devices).items():
-            for _ in SiteRecord(shard, device).tallies(with_map=False).catch_up():
-                if os.getppid() != collector:
-                    return
+            try:
+                for _ in SiteRecord(shard, device).tallies(with_map=False).catch_up():
+                    if os.getppid() != collector:
+                        return 0
+            except StoreError:
+                raise
+            except Exception:  # one device's record must not hold up the others
+                logging.exception("cannot store the totals of %s", device)
+    return 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(run_program("crowdgaze-collector", main))

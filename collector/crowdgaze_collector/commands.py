@@ -246,10 +246,6 @@ def _erase(args: argparse.Namespace) -> None:
 
 def _report(args: argparse.Namespace) -> None:
     with _open_store(args) as store:
-        if args.output and str(args.output.resolve()).removesuffix("-wal") == os.path.realpath(
-            store.shards[0].name
-        ):
-            raise CrowdgazeError(f"-o {args.output} would overwrite the store")
         reports = [site.report(period_choice(args)) for site in open_sites(store, args.devices, args.setup)]
-    with open_output(args.output) as out:
+    with open_output(args.output, [args.password_file]) as out:
         write_reports(reports, args.format or format_of(args.output) or "table", out, args.by)

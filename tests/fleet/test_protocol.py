@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from crowdgaze_collector.admission import admit
 from crowdgaze_collector.store import Store
 from crowdgaze_collector.uploads import MOST_LINE_BYTES, Refusal, read_rows
 from harness.fleet import pose_line
@@ -12,6 +13,7 @@ RUN = {"kind": "run", "device": "pi", "run": "r1", "width": 640, "height": 480}
 SPAN = {"kind": "span", "device": "pi", "run": "r1", "span": 1, "start": "2026-05-28T20:26:40Z"}
 SPAN |= dict.fromkeys(("elapsed_ms", "length_ms", "frames", "first_seq", "poses", "retimed"), 1)
 HEARTBEAT = {"kind": "heartbeat", "device": "pi", "timezone": "UTC", "site": "a", "scene": {}, "health": {}}
+HEARTBEAT |= {"time": "2026-05-28t20:26:40.123456789z", "scene_since": "2026-05-28 20:26:40+0100"}
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters()),
     lambda inner: (
@@ -62,6 +64,6 @@ def test_any_line_is_refused_by_number_or_can_be_stored(shard, line, value, data
     """Uploads share a write, so a row that the store refused would take other devices' rows with it."""
     text = json.dumps(line | {data.draw(st.sampled_from(sorted(line))): value}).encode()
     try:
-        shard.write(read_rows(text, "pi", 0))
+        admit(shard, read_rows(text, "pi", 0))
     except Refusal as refusal:
         assert str(refusal).startswith("line 1: ")

@@ -21,7 +21,7 @@ _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
     "form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
     "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
     "Server": "crowdgaze-collector",
 }
@@ -34,9 +34,9 @@ class Collector:
         self._reading = Reading(backend, self._receiving)
 
     def application(self) -> web.Application:
-        limits = dict.fromkeys(("max_line_size", "max_field_size"), _LONGEST_ADDRESS)
         # aiohttp would expand a body with no regard to our limit.
-        app = web.Application(middlewares=[self._explain], handler_args={"auto_decompress": False, **limits})
+        handling = {"auto_decompress": False, "max_line_size": _LONGEST_ADDRESS}
+        app = web.Application(middlewares=[self._explain], handler_args=handling)
         reading = self._reading
         app.add_routes(
             [

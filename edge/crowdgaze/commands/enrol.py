@@ -79,6 +79,8 @@ def _save_credentials(enrolment: Enrolment, config: Path) -> dict[str, str | Non
     token, certificates = config.with_name(prefix + CREDENTIAL), config.with_name(f"{prefix}collector.pem")
     with replacing(token, private=True) as draft:
         draft.write_text(f"{enrolment.token}\n")
+        if os.geteuid() == 0:  # under sudo, it is for whoever runs this config
+            os.chown(draft, (config if config.exists() else config.parent).stat().st_uid, -1)
     keys = {"token_file": token.name if prefix else None}
     if enrolment.certificates:
         with replacing(certificates) as draft:

@@ -74,8 +74,10 @@ def _send(config: Config, args: argparse.Namespace) -> None:
         print(
             f"The collector left out {uploader.erased:,}, from a period that it has erased.", file=sys.stderr
         )
-    if forced_out := upload_status(log_path)["forced_out"]:
-        print(f"The log's size cap has removed {forced_out:,} unsent poses.", file=sys.stderr)
+    status = upload_status(log_path)
+    for key, cause in (("forced_out", "The log's size cap has removed"), ("unreadable", "Damage has cost")):
+        if status[key]:
+            print(f"{cause} {status[key]:,} unsent poses.", file=sys.stderr)
 
 
 def _repair(log_path: Path, damage: DamagedLogError) -> None:

@@ -25,7 +25,7 @@ def apply(invite: Invite, settings: UploadSettings, device: str, log: LogName) -
     if route.url.scheme == "https":
         tls = trusting(settings.ca_file)
         if invite.fingerprint:
-            is_vouched_for = not settings.ca_file and _accepts(route, tls)
+            is_vouched_for = _accepts(route, tls)
             tls = trusting(certificate=_pinned_certificate(route, invite))
     body = msgspec.json.encode(Application(invite.secret, device))
     headers = {"Content-Type": "application/json", LOG_HEADER: log.as_header()}
