@@ -39,7 +39,7 @@ class StoredSurveys(Surveys):
             return survey
         self._newest_touch = self._newest_touch or newest_touch(self._uploads)  # before any pose is read
         survey = super().at(run, hour, setup)
-        if (final := self._final_from(run)) is not None and hour >= final:
+        if (final := self.final_from(run)) is not None and hour >= final:
             content = msgspec.msgpack.encode(
                 (survey.camera, survey.told, survey.sample.astype("<f8").tobytes())
             )
@@ -48,13 +48,6 @@ class StoredSurveys(Surveys):
             self._stored[inputs] = row, survey
             keep_rows(self._uploads, [row])
         return survey
-
-    def _final_from(self, run: Run) -> int | None:
-        """The hour from which the view's survey no longer changes, if it has been read that far."""
-        sample = self._samples[view_of(run)]
-        return (
-            max(hour for hour, count in sample.hours.items() if count is not None) if sample.is_full else None
-        )
 
     @cached_property
     def _stored(self) -> dict[int, tuple[SurveyRow, Survey]]:
