@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
+from crowdgaze.heads import Heads, Sighting
 from crowdgaze.log.reader import LogReader
 from crowdgaze.log.writer import LogWriter
 
@@ -32,6 +33,7 @@ targets:
 START_MS = int(datetime(2026, 3, 2, tzinfo=UTC).timestamp() * 1000)
 SPAN_MS, STEP_MS, WIDTH, HEIGHT = 300_000, 200, 1152, 648
 LIMIT_SECONDS, LIMIT_MIB = 30, 150
+DAY_PIECES = 8640
 
 
 def span_of_poses(rng: np.random.Generator, hour: float, first_track: int, appeal: float) -> np.ndarray:
@@ -81,6 +83,22 @@ def simulate(path: Path, wanted: int) -> int:
     return written
 
 
+def a_day_in_pieces(path: Path, runs: int) -> None:
+    """Someone crosses every ten seconds, whatever the number of runs."""
+    path.unlink(missing_ok=True)
+    with LogWriter(path) as writer:
+        for piece in range(DAY_PIECES):
+            number, since = divmod(piece, DAY_PIECES // runs)
+            if not since:
+                writer.begin_run(f"{number}.mp4", (WIDTH, HEIGHT), START_MS + 10_000 * piece)
+            for frame in range(25):
+                heads = Heads(np.array([since + 1]), *np.c_[[45 * frame, 400, 24, 90, 90, 0.9]])
+                writer.add(Sighting(50 * since + frame, 10 * since + frame / 5, heads))
+            if since + 1 == DAY_PIECES // runs:
+                writer.end_run(seconds=10 * (since + 1))
+                writer.commit()
+
+
 def write_schedule(path: Path, log: Path) -> int:
     """Six adverts in turn, 15 s each, for as long as the log lasts."""
     with LogReader(log) as reader:
@@ -88,7 +106,9 @@ def write_schedule(path: Path, log: Path) -> int:
     times = (f"{datetime.fromtimestamp(ms / 1000, UTC):%Y-%m-%dT%H:%M:%SZ}" for ms in edges)
     with path.open("w") as file:
         file.write("name,start,end\n")
-        file.writelines(f"advert {n % 6 + 1},{start},{end}\n" for n, (start, end) in enumerate(pairwise(times)))
+        file.writelines(
+            f"advert {n % 6 + 1},{start},{end}\n" for n, (start, end) in enumerate(pairwise(times))
+        )
     return len(edges) - 1
 
 
@@ -112,6 +132,10 @@ def main() -> int:
         folder.mkdir(parents=True, exist_ok=True)
         config = folder / "shop.yaml"
         config.write_text(CONFIG)
+        for runs in (1, DAY_PIECES):
+            a_day_in_pieces(log := folder / f"runs-{runs}.db", runs)
+            seconds, mib = measure(log, "--config", config, "-o", log.with_suffix(".json"))
+            print(f"a day in {runs:,} runs: {seconds:.1f} s, {mib:.0f} MiB", flush=True)
         print("     poses  format  CPU s  s a million  peak MiB")
         for millions in args.millions:
             log = folder / f"shop-{millions:g}.db"

@@ -64,7 +64,7 @@ def test_a_play_with_no_end_lasts_until_the_next_and_one_may_span_a_change_of_cl
         ("", "no rows"),
         ("name,start,end\n", "no rows"),
         ("what,when\n", "name,start,end"),
-        ("name,start,end\na,soon,later\n", "line 2: 'SOON' is not a time"),
+        ("name,start,end\na,soon,later\n", "line 2: 'soon' is not a time"),
         ("name,start,end\na,15:00,16:00\n", "line 2"),
         ("name,start,end\na,2026-05-14,2026-05-13\n", "ends before"),
         ("name,start,end\n,2026-05-14,2026-05-15\n", "no name"),

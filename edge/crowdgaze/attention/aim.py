@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from crowdgaze.angles import turn
 from crowdgaze.attention.ground import Camera
 from crowdgaze.attention.survey import Survey, survey_of
 from crowdgaze.config.site import Setup, Target
@@ -21,11 +20,11 @@ def off_target(target: Target, survey: Survey, place: np.ndarray, angle: np.ndar
     `place` has the rows x, y and size.
     """
     if target.facing is not None and not target.wide:
-        return _apart(target.facing, angle) / target.tolerance
+        return apart(target.facing, angle) / target.tolerance
     camera = survey.camera
     bearing = angle + camera.bearing_to_camera(place[0], place[1])
     if target.facing is not None:
-        return _apart(target.facing, bearing) / target.tolerance
+        return apart(target.facing, bearing) / target.tolerance
     x, y = camera.place_of_head(*place)
     usual_places = camera.place_of_head(*survey.sample)
     result = np.full(len(bearing), np.inf)
@@ -45,8 +44,10 @@ def place_of(poses: Poses) -> np.ndarray:
     return np.stack([poses.x, poses.y, poses.size])
 
 
-def _apart(start: float, end: np.ndarray) -> np.ndarray:
-    return np.abs(turn(start, end))
+def apart(start: np.ndarray | float, end: np.ndarray) -> np.ndarray:
+    """The size of the shortest turn, several times faster than by `turn`."""
+    change = end - start
+    return np.abs(change - 360 * np.rint(change / 360))
 
 
 class _Wall:
@@ -73,8 +74,9 @@ class _Wall:
         side = np.where((np.abs(out) < doubt) & (front != 0), front, np.where(out < 0, -1.0, 1.0))
         out = np.maximum(np.abs(out), doubt)
         # Angles from here on are from the way straight into the wall, positive towards its end.
-        gaze = 90 - np.abs(from_end := turn(np.degrees(np.arctan2(dx, -dy)), bearing))
-        towards = from_end * side < 0
+        to_end = np.degrees(np.arctan2(dx, -dy))
+        gaze = 90 - apart(to_end, bearing)
+        towards = (apart(to_end + 90, bearing) - 90) * side > 0
         first = np.degrees(np.arctan2(-along, out))
         last = np.degrees(np.arctan2(self.length - along, out))
         limit = max(MOST_OBLIQUE, tolerance)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crowdgaze.angles import UNSURE_BELOW, turn
-from crowdgaze.attention.aim import off_target, place_of
+from crowdgaze.angles import UNSURE_BELOW
+from crowdgaze.attention.aim import apart, off_target, place_of
 from crowdgaze.attention.doors import steps_over
 from crowdgaze.attention.looks import LOOK_BRIDGE, ZONE_BRIDGE, Looks, Timeline
 from crowdgaze.attention.periods import Period
@@ -67,7 +67,7 @@ class Judge:
 
     @cached_property
     def turned(self) -> np.ndarray:
-        return np.abs(turn(self.walks.course, self.poses.angle))
+        return apart(self.walks.course, self.poses.angle)
 
     @cached_property
     def faults(self) -> dict[str, np.ndarray]:
@@ -151,9 +151,9 @@ def joined(pieces: np.ndarray) -> np.ndarray:
     """Joins those that go on from one another, and sorts them by subject, person and time."""
     if not len(pieces):
         return pieces
-    pieces = pieces[np.lexsort((pieces["first"], pieces["person"], pieces["subject"]))]
+    pieces = pieces.take(np.lexsort((pieces["first"], pieces["person"], pieces["subject"])))
     starts = np.flatnonzero(firsts(pieces) | pieces["begins"])
-    whole = pieces[starts]
+    whole = pieces.take(starts)
     for name in ("last", "farthest"):
         whole[name] = np.maximum.reduceat(pieces[name], starts)
     for name in ADDED:

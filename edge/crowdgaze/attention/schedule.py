@@ -8,7 +8,7 @@ import numpy as np
 from crowdgaze.attention.looks import SHORTEST_LOOK
 from crowdgaze.attention.passages import SHORTEST_PASS, Found
 from crowdgaze.attention.subjects import Subject
-from crowdgaze.attention.totals import COLUMN, sums_of
+from crowdgaze.attention.totals import COLUMN, added_up, sums_of
 from crowdgaze.attention.watching import expanded
 
 
@@ -34,7 +34,9 @@ class Schedule:
             )
         order = np.argsort(start, kind="stable")
         order = order[(end > start)[order]]
-        return cls(names, name[order], start[order], end[order])
+        for column in (name, start, end):  # in place, to spare memory
+            column[: len(order)] = column[order]
+        return cls(names, *(column[: len(order)] for column in (name, start, end)))
 
     def overlaps(self, start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Wherever a stretch of time meets a play: the stretch, the name and the seconds shared."""
@@ -64,11 +66,12 @@ class Airtime:
         self.table = np.zeros((len(schedule.names), len(subjects), len(COLUMN)))
 
     def add_watching(self, subject: int, stretches: np.ndarray, sums: np.ndarray) -> None:
+        columns = np.flatnonzero(sums.any(axis=0))
         for first in range(0, len(stretches), 1000):
             part = stretches[first : first + 1000]
             stretch, name, shared = self.schedule.overlaps(part["start"], part["end"])
             share = shared * (part["synced"] / (part["end"] - part["start"]))[stretch]
-            for column in np.flatnonzero(sums.any(axis=0)):
+            for column in columns:
                 seconds = sums[first + stretch, column] * share
                 self.table[:, subject, column] += np.bincount(name, seconds, len(self.table))
 
@@ -93,4 +96,5 @@ class Airtime:
         rows["stopped"] &= rows["looks"] > 0
 
         counted = rows["synced"] & ((rows["seconds"] >= SHORTEST_PASS) | (rows["looks"] > 0))
-        np.add.at(self.table, (keys[counted] % count, rows["subject"][counted]), sums_of(rows[counted]))
+        rows, cell = rows[counted], keys[counted] % count * len(self.subjects)
+        self.table += added_up(cell + rows["subject"], sums_of(rows), self.table.shape)

@@ -15,7 +15,7 @@ from crowdgaze.attention.periods import Period
 from crowdgaze.attention.schedule import Airtime
 from crowdgaze.attention.subjects import Subject, eras, subjects_of
 from crowdgaze.attention.survey import Surveys, view_of
-from crowdgaze.attention.totals import COLUMN, as_sums, sums_of
+from crowdgaze.attention.totals import COLUMN, added_up, as_sums, sums_of
 from crowdgaze.attention.watching import stretches_of, times_of
 from crowdgaze.config.site import Site
 from crowdgaze.poses import History, Run, RunState
@@ -134,10 +134,8 @@ def tally(
 
     def add(hour: np.ndarray, subject: np.ndarray | int, sums: np.ndarray) -> None:
         starts, index = np.unique(hour, return_inverse=True)
-        table = np.zeros((len(starts) * len(subjects), len(COLUMN)))
-        for column in np.flatnonzero(sums.any(axis=0)):
-            table[:, column] = np.bincount(index * len(subjects) + subject, sums[:, column], len(table))
-        for start, rows in zip(starts.tolist(), table.reshape(-1, len(subjects), len(COLUMN)), strict=True):
+        table = added_up(index * len(subjects) + subject, sums, (len(starts), len(subjects), len(COLUMN)))
+        for start, rows in zip(starts.tolist(), table, strict=True):
             hours[start] = rows + hours.get(start, 0)
 
     runs = [run for run in history.runs() if run.state != RunState.REPLACED]

@@ -127,10 +127,18 @@ class Totals(NamedTuple):
 
 def as_sums(**columns: np.ndarray) -> np.ndarray:
     """Rows of Sums, with 0 for what is not given."""
-    table = np.zeros((len(next(iter(columns.values()))), len(COLUMN)))
+    table = np.zeros((len(next(iter(columns.values()))), len(COLUMN)), order="F")
     for name, values in columns.items():
         table[:, COLUMN[name]] = values
     return table
+
+
+def added_up(cell: np.ndarray, sums: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A table of that shape, with each row of Sums added to its cell."""
+    table = np.zeros((shape[0] * shape[1], len(COLUMN)))
+    for column in np.flatnonzero(sums.any(axis=0)):
+        table[:, column] = np.bincount(cell, sums[:, column], len(table))
+    return table.reshape(shape)
 
 
 def sums_of(passages: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
 """A report's figures under their published names, for JSON and CSV."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterator
 from typing import Any
 
 from crowdgaze.attention.compare import Difference, share
@@ -72,10 +71,8 @@ def change_values(change: Difference) -> dict[str, Any]:
 
 
 def document(report: Report) -> dict[str, Any]:
-    """A year's hours take much memory, so each row is a function that gives it: see `json.dump(default=)`."""
-
-    def rows(periods: list[Totals], subject: int) -> Callable[[], list[object]]:
-        return lambda: [partial(row_values, report, subject, totals) for totals in periods]
+    def rows(periods: list[Totals], subject: int) -> Iterator[dict[str, Any]]:
+        return (row_values(report, subject, totals) for totals in periods)
 
     def described(subject: int) -> dict[str, Any]:
         values = row_values(report, subject, report.total) | {"warnings": wording.warnings(report, subject)}

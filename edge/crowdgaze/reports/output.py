@@ -59,12 +59,29 @@ def write_reports(
     elif form == "json":
         documents = [document(report) for report in reports]
         content = documents[0] if len(documents) == 1 else {"sites": documents}
-        json.dump(content, out, indent=1, default=lambda rows: rows())
+        out.writelines(_json(content))
         out.write("\n")
     elif form == "csv":
         write_csv(reports, by or "total", out)
     else:
         write_table(reports, by, out)
+
+
+def _json(value: object, indent: str = "") -> Iterator[str]:
+    """An iterator's items get a line each, and are never all held: a year has many hours."""
+    if not value or not isinstance(value, dict | list | Iterator):
+        yield json.dumps(value)
+        return
+    is_dict, inner = isinstance(value, dict), f"{indent} "
+    yield "{" if is_dict else "["
+    for number, item in enumerate(value):
+        yield f"{',' * bool(number)}\n{inner}"
+        if isinstance(value, dict):
+            yield f"{json.dumps(item)}: "
+            yield from _json(value[item], inner)
+        else:
+            yield from _json(item, inner) if isinstance(value, list) else [json.dumps(item)]
+    yield f"\n{indent}{'}' if is_dict else ']'}"
 
 
 def add_report_arguments(parser: argparse.ArgumentParser) -> None:

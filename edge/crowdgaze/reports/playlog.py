@@ -5,10 +5,11 @@ import csv
 import math
 import re
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta, tzinfo
 from functools import lru_cache
 from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 from typing import TextIO
 
@@ -17,7 +18,7 @@ import numpy as np
 from crowdgaze.attention.schedule import Schedule
 from crowdgaze.errors import CrowdgazeError, brief
 
-MAX_PLAYS = 1_000_000
+MAX_PLAYS = 2_000_000
 MAX_NAMES = 2000
 MAX_LINE = 10_000
 HEADINGS = {
@@ -26,11 +27,9 @@ HEADINGS = {
     "end": ("end", "endtime", "ended", "enddate", "enddatetime", "to", "until", "stop", "finish"),
     "duration": ("duration", "durations", "durationseconds", "seconds"),
 }
-_PLAIN_DATE = re.compile(
-    r"\d{4}-\d\d-\d\d[ T](?!24)\d\d:\d\d:\d\d"
-)  # the usual form, and the quickest to read
 _LOCAL_DATE = re.compile(
-    r"(\d{1,4})([-/.])(\d\d?)\2(\d{1,4})\.?(?:[\sT,]+(\d\d?)[:.](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?\s*([AP]M)?)?"
+    r"(\d{1,4})([-/.])(\d\d?)\2(\d{1,4})\.?(?:[\sT,]+(\d\d?)[:.](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?\s*([AP]M)?)?",
+    re.IGNORECASE,
 )
 # A spreadsheet counts days from here.
 DAY_ZERO = datetime(1899, 12, 30)
@@ -66,42 +65,34 @@ def _read(path: Path, encoding: str, zone: tzinfo | None) -> Schedule:
             return _is_day_first(_plays(again))
 
     @lru_cache(2)  # a play often begins as the last one ends
-    def moment(text: str) -> datetime:
-        if _PLAIN_DATE.fullmatch(text):
-            when = datetime.fromisoformat(text)
-        elif parts := _LOCAL_DATE.fullmatch(text):
-            when = _local_date(parts, len(parts[1]) < 4 and (parts[2] == "." or day_first()))
-        elif re.fullmatch(r"\d{5}([.,]\d+)?", text):
-            when = DAY_ZERO + timedelta(seconds=round(86400 * float(text.replace(",", "."))))
-        elif re.fullmatch(r"\d{10}(\.\d+)?|\d{13}", text):
-            when = datetime.fromtimestamp(float(text) / (1000 if float(text) > 1e11 else 1), zone)
-        else:
-            when = datetime.fromisoformat(text.replace(" UTC", "Z").replace(" GMT", "Z"))
+    def moment(text: str, fold: int = 0) -> float:
+        try:
+            when = _any_date(text, zone, day_first) if text[4:5] != "-" else datetime.fromisoformat(text)
+        except ValueError:
+            when = _any_date(text, zone, day_first)
         if not 1900 < when.year < 9000:
             raise ValueError
-        return when if when.tzinfo else when.replace(tzinfo=zone)
+        return (when if when.tzinfo else when.replace(tzinfo=zone, fold=fold)).timestamp()
 
     names: dict[str, int] = {}
     name, start, end = array("i"), array("d"), array("d")
     with path.open(encoding=encoding, newline="") as file:
         for line, title, first, last, length in _plays(file):
-            text = first
             try:
-                start.append(moment(text).timestamp())
-                if text := last:
-                    end.append(moment(text).timestamp())
-                    if end[-1] < start[-1]:  # perhaps the clocks went back
-                        end[-1] = moment(text).replace(fold=1).timestamp()
-                else:
-                    end.append(start[-1] + _seconds(text := length) if length else math.nan)
+                began = moment(text := first)
+                if not last:
+                    ended = began + _seconds(text := length) if length else math.nan
+                elif (ended := moment(text := last)) < began:
+                    ended = moment(last, 1)  # perhaps the clocks went back
             except (ValueError, OverflowError):
-                raise CrowdgazeError(
-                    f"line {line}: {brief(text)} is not a time such as 2026-05-04 14:30:15"
-                ) from None
-            if end[-1] < start[-1]:
+                problem = f"{brief(text)} is not a time such as 2026-05-04 14:30:15"
+                raise CrowdgazeError(f"line {line}: {problem}") from None
+            if ended < began:
                 raise CrowdgazeError(f"line {line} ends before it starts")
+            start.append(began)
+            end.append(ended)
             name.append(names.setdefault(title, len(names)))
-            if len(names) > MAX_NAMES or len(name) > MAX_PLAYS:
+            if name[-1] >= MAX_NAMES or line > MAX_PLAYS + 1:
                 raise CrowdgazeError(f"it has over {MAX_NAMES:,} names or {MAX_PLAYS:,} rows: split it")
     starts, ends = np.frombuffer(start), np.frombuffer(end)
     if not names:
@@ -109,8 +100,9 @@ def _read(path: Path, encoding: str, zone: tzinfo | None) -> Schedule:
     if np.mean(starts == ends) > 0.1:
         raise CrowdgazeError("many rows end as they start: a spreadsheet may have dropped the seconds")
     # With no end, a play lasts until the next begins.
-    later = np.append(np.sort(starts), starts.max() + 2**31)
-    ends[np.isnan(ends)] = later[np.searchsorted(later, starts[np.isnan(ends)], "right")]
+    if (endless := np.isnan(ends)).any():
+        later = np.append(np.sort(starts), starts.max() + 2**31)
+        ends[endless] = later[np.searchsorted(later, starts[endless], "right")]
     return Schedule.of(list(names), np.frombuffer(name, np.intc), starts, ends)
 
 
@@ -129,23 +121,37 @@ def _plays(file: TextIO) -> Iterator[tuple[int, str, str, str, str]]:
     columns = [
         next((words.index(word) for word in known if word in words), -1) for known in HEADINGS.values()
     ]
-    # Joined files repeat their heading.
-    body: Iterator[list[str]] = (row for row in rows if row != heading)
-    if len(heading) == 3 and heading[1].strip()[:1].isdigit():
+    body: Iterator[list[str]] = rows
+    if headless := len(heading) == 3 and heading[1].strip()[:1].isdigit():
         columns, body = [0, 1, 2, -1], chain([heading], rows)
     elif min(columns[0], columns[1], max(columns[2:])) < 0:
         raise CrowdgazeError(
             f"its first line must name the columns name,start,end, not {brief(first.strip())}"
         )
+    width, chosen = len(heading), itemgetter(*columns)
     for row in body:
-        line, cells = rows.line_num + skipped, row + [""] * (len(heading) - len(row) + 1)
-        if "".join(cells[len(heading) :]).strip():
-            raise CrowdgazeError(f"line {line} has too many columns: put a name with a comma in quotes")
-        name, start, end, duration = [cells[column].strip() for column in columns]
+        line = rows.line_num + skipped
+        if len(row) != width:
+            if "".join(row[width:]).strip():
+                raise CrowdgazeError(f"line {line} has too many columns: put a name with a comma in quotes")
+            row += [""] * (width - len(row))
+        if row == heading and not headless:  # files that were joined
+            continue
+        name, start, end, duration = map(str.strip, chosen([*row, ""]))
         if name and start:
-            yield line, name, start.upper(), end.upper(), duration
+            yield line, name, start, end, duration
         elif name or start or end:
             raise CrowdgazeError(f"line {line} has no {'start' if name else 'name'}")
+
+
+def _any_date(text: str, zone: tzinfo | None, day_first: Callable[[], bool]) -> datetime:
+    if parts := _LOCAL_DATE.fullmatch(text):
+        return _local_date(parts, len(parts[1]) < 4 and (parts[2] == "." or day_first()))
+    if re.fullmatch(r"\d{5}([.,]\d+)?", text):
+        return DAY_ZERO + timedelta(seconds=round(86400 * float(text.replace(",", "."))))
+    if re.fullmatch(r"\d{10}(\.\d+)?|\d{13}", text):
+        return datetime.fromtimestamp(float(text) / (1000 if float(text) > 1e11 else 1), zone)
+    return datetime.fromisoformat(text.upper().replace(" UTC", "Z").replace(" GMT", "Z"))
 
 
 def _is_day_first(plays: Iterator[tuple[int, str, str, str, str]]) -> bool:
@@ -172,7 +178,7 @@ def _local_date(parts: re.Match[str], day_first: bool) -> datetime:
         if day_first
         else (third, first, second)
     )
-    hours = int(hour) if half == "0" else int(hour) % 12 + 12 * (half == "PM")
+    hours = int(hour) if half == "0" else int(hour) % 12 + 12 * (half.upper() == "PM")
     if hours > 24 or int(minute) > 59:
         raise ValueError
     date = datetime(int(year) + 2000 * (len(year) == 2), int(month), int(day))
