@@ -1,4 +1,4 @@
-"""How true the report's figures are: on rendered scenes, on pets09, and with pets09's direction errors.
+"""How true the report's figures are: on rendered scenes, on real video, and with pets09's direction errors.
 
 python -m benchmarks.attention [--data DIR] [--seeds N] [--tuning] [--keep DIR]
 """
@@ -11,6 +11,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,8 @@ from crowdgaze.angles import turn
 from crowdgaze.attention.periods import ALL_TIME
 from crowdgaze.attention.report import Report, build_report
 from crowdgaze.attention.subjects import WHOLE_FRAME
-from crowdgaze.config.site import Site, Target
+from crowdgaze.attention.totals import Sums
+from crowdgaze.config.site import Door, Site, Target, View
 from crowdgaze.direction.model import DirectionModel
 from crowdgaze.heads import Frame
 from crowdgaze.log.reader import LogReader
@@ -37,6 +39,10 @@ from harness.history import MemoryHistory
 RATES = (10, 3)
 ALLOWED = {"passers": 0.10, "watchers": 0.10, "attention seconds": 0.15, "those without stares": 0.15}
 PETS_PASSAGES = 19
+PETS_LENS, PETS_TILT = 36, 16.5  # from the calibration that comes with it
+# Those with identities, and with heads that are large enough to be found.
+DOOR_SCENES = ("pets09", "stadtmitte", "scenes/shops", "scenes/terrace")
+DOOR_COLUMNS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
 WALK_POSES = 30  # six seconds, at five poses a second
 
 
@@ -88,6 +94,9 @@ def measure_scene(
         with LogReader(log) as reader:
             write_passers(reader, layout.site, ALL_TIME, out := io.StringIO())
         rows = csv.DictReader(out.getvalue().splitlines())
+        if rate == RATES[0]:
+            (view,) = report_on(log, layout.site).views.values()
+            print(f"{'':4}tilt {view.tilt}, truly {layout.camera.tilt}")
         results[rate] = figures(np.array([float(row["attention_seconds"]) for row in rows]))
     return results
 
@@ -145,40 +154,77 @@ def direction_errors(log: Path, truth: Path) -> list[np.ndarray]:
     return [np.array(rows) for rows in series.values()]
 
 
-def side_on(errors: list[np.ndarray], size: float | None) -> Report:
-    """Walkers who never look, each with a stretch of one real person's errors and head sizes."""
-    run, walks = Run("side-on", "replayed", True, 768, 576), []
+def side_on(errors: list[np.ndarray], glance: bool = False) -> Sums:
+    """People who cross a far target's view, each with a stretch of one real person's errors. With `glance`
+    each faces it for one second.
+    """
+    run, walks, step = Run("side-on", "replayed", True, 768, 576), [], np.arange(WALK_POSES)
     for series in errors:
         for start in range(0, len(series) - WALK_POSES + 1, 5):
-            error, confidence, sizes = series[start : start + WALK_POSES].T
-            for course in (90, 270):
-                ms = 10_000 * len(walks) + 200 * np.arange(WALK_POSES)
-                track, middle = np.full(WALK_POSES, len(walks)), np.full(WALK_POSES, 300.0)
-                sizes = np.full(WALK_POSES, size) if size else sizes
-                stamps, angle = np.broadcast_arrays(0, ms, ms, True, 0), (course + error) % 360
-                walks.append(Poses(run, *stamps, track, middle, middle, sizes, angle, angle, confidence))
+            error, confidence, _ = series[start : start + WALK_POSES].T
+            for way in (1, -1):
+                ms = 10_000 * len(walks) + 200 * step
+                angle = (np.where(glance & (abs(step - 15) <= 2), 0, 90 * way) + error) % 360
+                place = (384 + way * 24 * (step - 15), 300.0, 24.0)
+                columns = np.broadcast_arrays(
+                    0, ms, ms, True, 0, len(walks), *place, angle, angle, confidence
+                )
+                walks.append(Poses(run, *columns))
     span = Span(1, run.id, 0, 0, length_ms=10_000 * len(walks), frames=100 * len(walks))
-    return build_report(MemoryHistory(Poses.join(walks), [span]), Site(targets=(Target("sign"),)), ALL_TIME)
+    site = Site(targets=(Target("sign"),), view=View(PETS_LENS, PETS_TILT))
+    return build_report(MemoryHistory(Poses.join(walks), [span]), site).total.sums(0)
+
+
+def report_on(log: Path, site: Site) -> Report:
+    with LogReader(log) as reader:
+        return build_report(reader, site)
+
+
+def true_crossings(truth: Path, columns: np.ndarray) -> tuple[int, int]:
+    """Of everyone, and of heads that are not marked as hidden. A crossing takes half a head on each side."""
+    table, counts = np.genfromtxt(truth, delimiter=",", names=True), [0, 0]
+    for person in np.unique(table["person"]):
+        for index, rows in enumerate(
+            (table["person"] == person, (table["person"] == person) & (table["ignore"] == 0))
+        ):
+            for off in (table["x"][rows] - columns[:, None]) / table["size"][rows]:
+                counts[index] += np.count_nonzero(np.diff(np.sign(off[abs(off) > 0.5])))
+    return counts[0], counts[1]
 
 
 def real(data: Path, folder: Path) -> bool:
+    met = True
+    doors = tuple(Door(line=((x, 0), (x, 1)), inside=(1, 0.5)) for x in DOOR_COLUMNS)
+    for scene in DOOR_SCENES:
+        log, frames = folder / f"{Path(scene).name}.db", video_frames(next((data / scene).glob("video.*")))
+        first = next(frames)
+        log_frames(chain([first], frames), {100: log}, first.image.shape[1::-1])
+        total = report_on(log, Site(doors=doors)).total
+        counted = sum(total.sums(door).went_in + total.sums(door).went_out for door in range(len(doors)))
+        everyone, seen = true_crossings(
+            data / scene / "truth.csv", np.multiply(DOOR_COLUMNS, first.image.shape[1])
+        )
+        text = f"{scene}: {counted:.0f} crossings of {everyone}, or {seen} without hidden heads (within 10%)"
+        met &= verdict(text, abs(counted / everyone - 1) <= 0.1)
+
     log = folder / "pets09.db"
-    log_frames(video_frames(data / "pets09" / "video.avi"), {10: log}, (768, 576))
-    with LogReader(log) as reader:
-        passers = build_report(reader, Site()).total.sums(WHOLE_FRAME).passers
-    met = verdict(
-        f"pets09: {passers:.0f} passers of {PETS_PASSAGES} (within 20%)",
-        abs(passers / PETS_PASSAGES - 1) <= 0.2,
+    report = report_on(log, Site(view=View(PETS_LENS)))
+    passers, (view,) = report.total.sums(WHOLE_FRAME).passers, report.views.values()
+    text = f"pets09: {passers:.0f} passers of {PETS_PASSAGES} (within 20%)"
+    met &= verdict(text, abs(passers / PETS_PASSAGES - 1) <= 0.2)
+    met &= verdict(
+        f"its tilt: {view.tilt} for {PETS_TILT} (within 3)", abs((view.tilt or 0) - PETS_TILT) <= 3
     )
     errors = direction_errors(log, data / "pets09" / "truth.csv")
     print(f"       its mean direction error: {np.abs(np.concatenate(errors)[:, 0]).mean():.0f} degrees")
-    for size, heads in ((None, "at their own size"), (24, "on heads of 24 px")):
-        sums = side_on(errors, size).total.sums(0)
-        flags = sums.flags
-        share = sums.watchers / sums.passers
-        text = f"those errors {heads}: {share:.1%} of {sums.passers:.0f} side-on walkers watch"
-        met &= verdict(f"{text}; flags: {flags} (10% or a flag)", share <= 0.1 or bool(flags))
-    return met
+    print(
+        f"       with those errors, {side_on(errors, glance=True).conversion:.1%} of one-second glances count"
+    )
+    sums = side_on(errors)
+    text = (
+        f"with those errors, {sums.conversion:.1%} of {sums.passers:.0f} side-on walkers watch (5% or less)"
+    )
+    return verdict(text, sums.conversion <= 0.05) and met
 
 
 def verdict(text: str, met: bool) -> bool:
@@ -189,7 +235,7 @@ def verdict(text: str, met: bool) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, default=DATA)
-    parser.add_argument("--seeds", type=int, default=1, help="scenes for each layout; 0: pets09 alone")
+    parser.add_argument("--seeds", type=int, default=1, help="scenes for each layout; 0: real video alone")
     parser.add_argument("--tuning", action="store_true", help="the scenes, seeds and avatars to tune on")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="leave the logs here")
     args = parser.parse_args()

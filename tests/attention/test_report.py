@@ -160,6 +160,7 @@ def test_doors_a_schedule_and_looks(report, tmp_path, capsys):
     assert [(each["name"], each["in"], each["out"]) for each in document["doors"]] == [("way in", 1, 0)]
     assert (document["targets"][0]["entered"], document["targets"][0]["watchers_entered"]) == (1, 1)
     assert [(row["name"], row["watchers"]) for row in document["schedule"][:2]] == [("=tea", 1), ("bun", 0)]
+    assert [(row["name"], row["in"]) for row in document["schedule"][2:]] == [("=tea", 1), ("bun", 0)]
     assert [row["in"] for row in rows(report(log, "--format", "csv", **setup))] == ["", "1"]
     assert rows(report(log, "--format", "csv", "--schedule", plays, **setup))[0]["name"] == "'=tea"
     assert "<title>Leeds: what" in report(log, "--format", "html", "--schedule", plays, **setup)

@@ -124,5 +124,5 @@ def test_the_best_hours_are_those_with_most_watchers():
     assert [hour.hour for hour in best] == [13, 12]
     assert (
         about_best_hour(report, 0, best[0])
-        == "Most people look from 13:00 to 14:00: 2 on a usual day, or 67% of passers."
+        == "Most people look from 13:00 to 14:00: 2 in that hour, or 67% of passers."
     )

@@ -8,7 +8,7 @@ import numpy as np
 from crowdgaze.attention.looks import SHORTEST_LOOK
 from crowdgaze.attention.passages import SHORTEST_PASS, Found
 from crowdgaze.attention.subjects import Subject
-from crowdgaze.attention.totals import COLUMN, added_up, sums_of
+from crowdgaze.attention.totals import COLUMN, added_up, as_sums, sums_of
 from crowdgaze.attention.watching import expanded
 
 
@@ -75,6 +75,12 @@ class Airtime:
                 seconds = sums[first + stretch, column] * share
                 self.table[:, subject, column] += np.bincount(name, seconds, len(self.table))
 
+    def add_crossings(self, crossings: np.ndarray) -> None:
+        crossings = crossings[crossings["synced"]]
+        row, name, _ = self.schedule.overlaps(crossings["time"], crossings["time"] + 1e-4)
+        subject, inwards = crossings["subject"][row], crossings["inwards"][row]
+        self._add(name, subject, as_sums(went_in=inwards, went_out=~inwards))
+
     def add_people(self, found: Found) -> None:
         count, passages, looks = len(self.table), found.passages, found.looks
         passage, name, seconds = self.schedule.overlaps(passages["start"], passages["end"])
@@ -96,5 +102,9 @@ class Airtime:
         rows["stopped"] &= rows["looks"] > 0
 
         counted = rows["synced"] & ((rows["seconds"] >= SHORTEST_PASS) | (rows["looks"] > 0))
-        rows, cell = rows[counted], keys[counted] % count * len(self.subjects)
-        self.table += added_up(cell + rows["subject"], sums_of(rows), self.table.shape)
+        self._add(keys[counted] % count, rows["subject"][counted], sums_of(rows[counted]))
+
+    def _add(self, name: np.ndarray, subject: np.ndarray, sums: np.ndarray) -> None:
+        names, index = np.unique(name, return_inverse=True)
+        shape = (len(names), *self.table.shape[1:])
+        self.table[names] += added_up(index * len(self.subjects) + subject, sums, shape)

@@ -155,6 +155,7 @@ def tally(
             add(hour_of(rows["time"], rows["synced"]), rows["subject"], sums)
         if airtime:
             airtime.add_people(found)
+            airtime.add_crossings(found.crossings)
 
     dated = stretches[stretches["synced"]]
     extent = Period(float(dated["start"].min(initial=math.inf)), float(dated["end"].max(initial=-math.inf)))

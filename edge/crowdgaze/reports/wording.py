@@ -190,10 +190,10 @@ def best_hour_cells(report: Report, subject: int, hour: HourOfDay) -> dict[str, 
 def about_best_hour(report: Report, subject: int, best: HourOfDay) -> str:
     sums, when = best.sums, clock_hour(best)
     if report.names[subject].kind == "door":
-        return f"Most people come in from {when}: {best.usual(sums.went_in):,.0f} on a usual day."
+        return f"Most people come in from {when}: {best.usual(sums.went_in):,.0f} in that hour."
     if not sums.watchers or sums.faults or report.total.sums(subject).faults:
-        return f"Most people pass from {when}: {best.usual(sums.passers):,.0f} on a usual day."
-    usual = f"{best.usual(sums.watchers):,.0f} on a usual day"
+        return f"Most people pass from {when}: {best.usual(sums.passers):,.0f} in that hour."
+    usual = f"{best.usual(sums.watchers):,.0f} in that hour"
     return f"Most people look from {when}: {usual}, or {sums.conversion:.0%} of passers."
 
 
