@@ -4,7 +4,7 @@ unplugged   the camera is missing          hung       its reads never return
 small       it gives half-size frames      fast       it gives 200 frames a second
 clock       seconds added to the clock     pi         the machine keeps no time while off
 ntp         a time server has answered     frozen     the frame loop hangs
-impatient   a hung camera is given up on sooner
+impatient   a hung camera is given up on sooner          knocked    it has been turned a little
 """
 
 import json
@@ -14,6 +14,7 @@ from itertools import cycle
 from pathlib import Path
 
 import cv2
+import numpy as np
 
 import crowdgaze
 from crowdgaze.cli import main
@@ -53,7 +54,7 @@ class FakeCamera:
             time.sleep(0.1)
         if is_set("unplugged"):
             raise SourceError("the fake camera stopped giving frames")
-        frame = next(self.frames)
+        frame = np.roll(next(self.frames), 40 * is_set("knocked"), axis=1)
         return frame[::2, ::2].copy() if is_set("small") else frame
 
     def close(self):

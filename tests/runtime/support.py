@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pytest
 
 import crowdgaze
 from crowdgaze.errors import CrowdgazeError
@@ -58,6 +60,16 @@ def write_video(path, frames, fps=10, codec="MJPG"):
         writer.write(frame)
     writer.release()
     return path
+
+
+def ffmpeg(arguments, source=DEMO_CLIP):
+    """Gives the last argument, which is the output's name."""
+    if not shutil.which("ffmpeg"):
+        pytest.skip("needs ffmpeg")
+    words = arguments.replace("X264", "-c:v libx264 -preset veryfast -threads 1").split()
+    before = words[:2] if words[0] == "-ss" else []
+    subprocess.run(["ffmpeg", "-v", "error", "-y", *before, "-i", source, *words[len(before) :]], check=True)
+    return words[-1]
 
 
 class Process:

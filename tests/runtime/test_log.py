@@ -166,6 +166,48 @@ def test_one_run_can_be_read_alone(path):
     assert [len(read_poses(path, run=run.id)) for run in runs] == [2000, 0, 5, 3500]
 
 
+def test_a_recording_s_poses_come_together_and_in_order_of_time(path):
+    with LogWriter(path) as writer:
+        for recording, second in [("a", 10), ("", 5), ("b", 0), ("a", 0), ("", 1), ("a", 20)]:
+            write_run(writer, 1, start_ms=START_MS + 1000 * second, recording=recording)
+    with LogReader(path) as log:
+        order = [(poses.run.recording, (poses.time_ms[0] - START_MS) // 1000) for poses in log.poses()]
+        assert order == [("a", 0), ("a", 10), ("a", 20), ("", 5), ("b", 0), ("", 1)]
+        assert [poses.seq[0] for poses in log.poses(after_seq=0)] == [1, 6, 11, 16, 21, 26]
+
+
+def test_many_short_runs_take_no_more_queries_than_a_few(path):
+    with LogWriter(path) as writer:
+        for number in range(400):
+            writer.begin_run(f"{number}.mp4", (640, 480), START_MS + 1000 * number)
+            writer.add(sighting(0, 0))
+    with LogReader(path) as log:
+        log.connection.set_trace_callback((queries := []).append)
+        assert [poses.run.source for poses in log.poses()] == [f"{number}.mp4" for number in range(400)]
+    assert len(queries) < 10
+
+
+@pytest.mark.parametrize(
+    ("choice", "sources"),
+    [
+        ("=b.mp4", ["./=b.mp4"]),
+        ("a[1].mp4", ["door/a[1].mp4"]),
+        ("./door/", ["door/a[1].mp4", "door/c.mp4"]),
+        ("*c.mp4", ["door/c.mp4"]),
+        ("rtsp://camera/live", ["rtsp://camera/live"]),
+    ],
+)
+def test_a_source_can_be_chosen_and_is_named_in_csv(path, crowdgaze, choice, sources):
+    with LogWriter(path) as writer:
+        for source in ("door/a[1].mp4", "=b.mp4", "door/c.mp4", "rtsp://camera/live"):
+            writer.begin_run(source, (640, 480), START_MS)
+            writer.add(sighting(0, 0))
+    rows = csv.DictReader(io.StringIO(crowdgaze("log", "--format", "csv", "--source", choice)[1]))
+    assert [row["source"] for row in rows] == sources
+    status, out, errors = crowdgaze("log", "--source", "d.mp4")
+    assert (status, out) == (1, "") and "it holds door/a[1].mp4, =b.mp4" in errors
+
+
 def test_a_slow_reader_does_not_hold_the_wal(filled):
     with LogWriter(filled) as writer, LogReader(filled) as log:
         batches = log.poses(batch=100)
@@ -233,13 +275,13 @@ def test_a_damaged_log_is_set_aside_whole_and_what_is_sound_goes_on(filled, dama
         assert upload_status(filled)["unreadable"] == len(before) - len(saved)
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_a_log_can_be_written_and_read_whichever_page_is_lost(path, seed):
+@pytest.mark.slow
+def test_a_log_can_be_written_and_read_whichever_page_is_lost(path):
     with LogWriter(path) as writer:
         for number in range(30):
             write_run(writer, 2, start_ms=START_MS + 2000 * number)
-    content, random = path.read_bytes(), np.random.default_rng(seed)
-    for page in range(seed, len(content) // 1024, 8):
+    content, random = path.read_bytes(), np.random.default_rng(0)
+    for page in range(len(content) // 1024):
         path.write_bytes(content[: 1024 * page] + random.bytes(1024) + content[1024 * (page + 1) :])
         with LogWriter(path) as writer:
             run = write_run(writer, 1)

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from crowdgaze.log.upkeep import DAY_MS, Retention, days_that_fit
@@ -63,6 +65,22 @@ def test_a_pi_whose_clock_is_never_set_goes_by_the_time_watched_since(writer):
     write_days(writer, [0] * 5, synced=False)
     assert Retention(writer.reader, uploading=False).expire_older(50_000, None)
     assert expired(writer) == [True, True, False, False, False]
+
+
+@pytest.mark.parametrize("limit", ["age", "age of its poses", "share"])
+def test_a_log_that_was_set_aside_comes_under_the_limits(writer, limit):
+    write_days(writer, [0, 9])
+    aside = writer.path.with_name("poses.damaged-20260529T000000-1.db")
+    aside.write_bytes(bytes(10**6))
+    os.utime(aside, (0, (START_MS + (-2 if limit == "age" else 9) * DAY_MS) / 1000))
+    retention = Retention(writer.reader, uploading=False)
+    assert not retention.keep_within(2 * 10**6) and not retention.expire_older(20 * DAY_MS, START_MS)
+    assert aside.exists()
+    if limit == "share":
+        retention.keep_within(10**6)
+    else:
+        retention.expire_older(DAY_MS, START_MS + (0 if limit == "age" else 9) * DAY_MS)
+    assert not aside.exists() and expired(writer) == [limit == "age of its poses", False]
 
 
 def test_days_that_fit_agrees_with_the_size_of_the_file(writer):

@@ -115,6 +115,7 @@ def test_the_annotated_video_is_h264_with_every_frame_even_for_a_logged_file(cro
     for name in ("first.mp4", "second.mp4"):
         assert crowdgaze("run", "--source", "odd.avi", "--annotate", name, "--every-frame")[0] == 0
     assert Path("first.mp4").read_bytes() == Path("second.mp4").read_bytes()
+    assert Path("first.mp4").stat().st_mode & 0o777 == 0o600
     assert len(read_spans(Path("poses.db"))) == 1
     with av.open("first.mp4") as video:
         codec = video.streams.video[0].codec_context
@@ -153,6 +154,11 @@ def test_the_dial_points_the_way_the_head_faces(angle, step):
         (["--source", "clip.avi", "--log", "clip.avi"], "not a crowdgaze log"),
         (["--source", "clip.avi", "--log", "."], "not a file"),
         (["--source", "clip.avi", "--annotate", "clip.avi"], "would overwrite"),
+        (["--source", "loop:clip.avi", "--annotate", "clip.avi"], "would overwrite"),
+        (["--source", "clip.avi", "--log", "a.mp4", "--annotate", "a.mp4"], "would overwrite"),
+        (["--source", "clip.avi", "--rotate", "45"], "rotate must be 0, 90, 180 or 270"),
+        (["--source", "clip.avi", "--aspect", "4:0"], "such as 4:3"),
+        (["--source", "0", "--redo"], "--redo is for files"),
         (["--source", "clip.avi", "--annotate", "out.gif"], ".mp4"),
         (["--source", "clip.avi", "--start", "soon"], "is not a time"),
         (["--source", "clip.avi", "--fps", "nan"], "--fps"),

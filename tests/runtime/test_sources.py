@@ -18,6 +18,7 @@ from crowdgaze.addresses import public_name
 from crowdgaze.config import parse_config
 from crowdgaze.errors import CrowdgazeError, SourceError
 from crowdgaze.sources import make_source
+from crowdgaze.sources.cameras import UsbCamera
 from crowdgaze.sources.stream import Stream
 from tests.runtime.support import write_video
 
@@ -210,3 +211,29 @@ def test_a_stream_that_falls_behind_is_dropped_but_a_slow_camera_clock_is_not():
     with pytest.raises(SourceError, match="fell behind"):
         for second in range(10):
             stream.check_lag(10_000 + second, 9990 + second / 2)
+
+
+@pytest.mark.parametrize(
+    ("config", "asked"),
+    [
+        ("", [1280, 720, 10]),
+        ("camera: {width: 1920, fps: 5}", [1920, 1080, 5]),
+        ("camera: {width: 800, height: 600}", [800, 600, 10]),
+    ],
+)
+def test_a_usb_camera_is_asked_for_a_size_and_a_rate_and_can_be_turned(monkeypatch, config, asked):
+    class Webcam(dict):
+        set = dict.__setitem__
+
+        def isOpened(self):
+            return True
+
+        def read(self):
+            return True, picture(0)
+
+    webcam = Webcam({"opened": True})
+    monkeypatch.setattr(UsbCamera, "_open_device", lambda self: webcam)
+    source = source_of("0", f"rotate: 90\n{config}")
+    source.open()
+    assert list(webcam.values())[1:] == [cv2.VideoWriter.fourcc(*"MJPG"), *asked]
+    assert np.array_equal(source.read(), np.rot90(picture(0), -1))

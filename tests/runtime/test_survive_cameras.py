@@ -3,14 +3,18 @@ import signal
 import socket
 import subprocess
 import time
+from contextlib import closing, suppress
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from crowdgaze.errors import SourceError
 from crowdgaze.log.reader import LogReader
+from crowdgaze.sources.stream import Stream
 from harness.processes import wait_for
-from tests.runtime.support import DEMO_CLIP, read_poses, read_spans
+from tests.runtime.support import DEMO_CLIP, read_poses, read_spans, write_video
 
 pytestmark = pytest.mark.slow
 
@@ -78,7 +82,7 @@ def test_a_slow_device_drops_frames_and_never_falls_behind(start_service):
 class RtspCamera:
     """mediamtx on loopback, fed with the demo clip. Reading needs a password."""
 
-    def __init__(self):
+    def __init__(self, encode="-t 8 -c:v libx264 -preset ultrafast -g 5 stream.mp4"):
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
         self.processes = []
@@ -88,7 +92,6 @@ class RtspCamera:
             authInternalUsers: [{{user: any, permissions: [{{action: publish}}]}},
                 {{user: me, pass: {PASSWORD}, permissions: [{{action: read}}]}}]}}"""
         )
-        encode = "-t 8 -c:v libx264 -preset ultrafast -g 5 stream.mp4"
         subprocess.run(["ffmpeg", "-v", "error", "-i", DEMO_CLIP, *encode.split()], check=True)
 
     def start(self):
@@ -114,10 +117,10 @@ class RtspCamera:
 
 
 @pytest.fixture
-def rtsp_camera():
+def rtsp_camera(request):
     if not (shutil.which("mediamtx") and shutil.which("ffmpeg")):
         pytest.skip("needs mediamtx and ffmpeg")
-    camera = RtspCamera()
+    camera = RtspCamera(*getattr(request, "param", ()))
     yield camera
     camera.kill()
 
@@ -141,3 +144,43 @@ def test_an_rtsp_stream_that_freezes_and_restarts(start_service, rtsp_camera, cr
     assert longest_downtime_ms(service.log) > 3000
     assert f"rtsp://127.0.0.1:{rtsp_camera.port}/live" in status
     assert PASSWORD not in service.errors + status and PASSWORD.encode() not in service.log.read_bytes()
+
+
+@pytest.mark.parametrize(
+    "rtsp_camera", [["-t 14 -c:v libx264 -preset ultrafast -g 999 stream.mp4"]], indirect=True
+)
+def test_a_stream_s_first_key_frame_is_waited_for(rtsp_camera):
+    rtsp_camera.start()
+    time.sleep(2)
+    with closing(Stream(f"rtsp://me:{PASSWORD}@127.0.0.1:{rtsp_camera.port}/live")) as stream:
+
+        def opens():
+            with suppress(SourceError):
+                return stream.open() is None
+
+        wait_for(opens, 5)
+        assert np.asarray(stream.read()).std() > 20
+
+
+def test_a_covered_lens_fails_the_check_and_is_not_watched(start_service, crowdgaze):
+    write_video("black.avi", [np.zeros((48, 64, 3), np.uint8)] * 5)
+    service = start_service(source="loop:black.avi")
+    wait_for(lambda: service.health().get("blind"))
+    status, out, _ = crowdgaze("status", "--check")
+    assert status == 1 and "the lens is covered" in out
+    service.stop()
+    assert {span.blind for span in read_spans(service.log)} == {"dark"}
+
+
+def test_a_knocked_camera_begins_a_run_with_another_view_which_outlasts_a_restart(start_service):
+    service = start_service()
+    before = wait_for(lambda: service.health().get("view"))
+    Path("knocked").touch()
+    wait_for(lambda: service.health().get("view") not in (None, before))
+    assert service.health()["view_changed"]
+    service.stop()
+    service = start_service()
+    after = wait_for(lambda: service.health().get("view"))
+    service.stop()
+    with LogReader(service.log) as log:
+        assert [run.view for run in log.runs()] == [before, after, after]

@@ -1,3 +1,4 @@
+import math
 import os
 import random
 import shutil
@@ -13,10 +14,15 @@ from pathlib import Path
 
 import pytest
 
+from crowdgaze.config import Config, LogSettings
+from crowdgaze.log import upkeep
 from crowdgaze.log.reader import LogReader
+from crowdgaze.log.upkeep import DAY_MS
 from crowdgaze.log.writer import LogWriter
+from crowdgaze.service import storage
+from crowdgaze.system.clock import Clock
 from harness.processes import wait_for
-from tests.runtime.support import read_poses, read_spans, write_run
+from tests.runtime.support import START_MS, read_poses, read_spans, sighting, write_run
 
 pytestmark = pytest.mark.slow
 
@@ -160,6 +166,36 @@ def test_a_disk_that_is_full_at_boot_and_again_later(start_service, tmp_path):
         assert not list(disk.glob("*damaged*"))
 
 
+@pytest.mark.parametrize("when", ["at boot", "later"])
+@pytest.mark.parametrize(
+    "settings", [LogSettings(disk_share=0.9), LogSettings(disk_share=0.9, max_age_days=1)]
+)
+def test_a_disk_that_stays_full_gets_room_from_the_oldest_poses(tmp_path, monkeypatch, when, settings):
+    monkeypatch.setattr(storage, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(upkeep, "PATIENCE_SECONDS", math.inf if settings.max_age_days else 0)
+    with mounted(tmp_path / "disk", "-t", "tmpfs", "-o", "size=6m", "tmpfs") as disk:
+        config = Config(log=settings).overridden(log=disk / "poses.db")
+        with LogWriter(config.log.path) as writer:
+            write_run(writer, 300, range(1, 51), live=True)
+        clock = Clock()
+        clock.cautious_now_ms = lambda: START_MS + 2 * DAY_MS * (disk / "filler").exists()
+        if when == "at boot":
+            fill(disk)
+        with closing(storage.Storage(config, clock)) as log:
+            wait_for(lambda: log.poll() or log.writer)
+            log.writer.begin_run("new", (640, 480), START_MS + 2 * DAY_MS, live=True)
+            for index in range(400):  # far more than the room that is left, or held in reserve
+                log.writer.add(sighting(index, index / 5, range(1, 101)))
+                if index % 5 == 4:
+                    wait_for(lambda: log.poll(commit_now=True) or not (log.writer.waiting or log.problem), 10)
+                if index == 10:
+                    fill(disk)
+            assert log.writer.lost_frames == 0
+        spans = read_spans(config.log.path)
+        assert spans[0].expired and not any(span.expired for span in spans[-4:])
+        assert settings.max_age_days or not spans[-5].expired
+
+
 def test_by_default_the_log_stays_within_a_quarter_of_the_disk(start_service, tmp_path):
     with mounted(tmp_path / "disk", "-t", "tmpfs", "-o", "size=4m", "tmpfs") as disk:
         with LogWriter(disk / "poses.db") as writer:
@@ -190,6 +226,7 @@ def test_damage_that_shows_only_later_is_set_aside_too(start_service):
     service.stop()
     (aside,) = Path().glob("poses.damaged-*.db")
     assert aside.stat().st_size > 17_000_000 > service.log.stat().st_size
+    assert sum(pose["seq"] <= 10_000 for pose in read_poses(service.log)) > 9600
 
 
 def test_a_log_that_is_deleted_in_mid_run_is_begun_again(start_service):

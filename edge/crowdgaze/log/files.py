@@ -12,7 +12,7 @@ import numpy as np
 
 from crowdgaze.log.database import next_revision, transaction
 from crowdgaze.log.reader import LogReader
-from crowdgaze.poses import Run, RunState
+from crowdgaze.poses import Poses, Run, RunState
 
 MARK_SECONDS = 2.0  # between the frames whose marks are stored
 MARK_SLACK_MS = 300
@@ -105,6 +105,16 @@ class FileIndex:
             file = None if fingerprint in without else self.find(fingerprint)
             if file and file.last_ms > since_ms and file.first_ms < until_ms:
                 yield file
+
+    def poses(self, whole: str, since_ms: float, until_ms: float) -> Iterator[Poses]:
+        """Of one recording, in order of time."""
+        for file in sorted(self.between(since_ms, until_ms, whole=whole), key=lambda file: file.first_ms):
+            for run in file.runs:
+                if run.whole == whole:
+                    yield from self._log.poses(int(since_ms), int(until_ms), run=run.id)
+
+    def sketches(self, view: str) -> list[bytes]:
+        return [row[0] for row in self._log.query("SELECT sketch FROM view WHERE id = ?", view)]
 
     def sharing_frames(self, times: np.ndarray, marks: np.ndarray) -> Iterator[tuple[LoggedFile, float]]:
         """The files that hold some of these very frames, each with the time that this gives to second 0."""

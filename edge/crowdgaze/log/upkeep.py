@@ -3,8 +3,10 @@
 import math
 import os
 import shutil
+import sys
 import time
 from contextlib import closing, suppress
+from itertools import takewhile
 from pathlib import Path
 
 from crowdgaze.config import LogSettings
@@ -22,6 +24,7 @@ POSE_BYTES, SPAN_BYTES = 35, 50
 
 FULL_BYTES = 2**20  # a disk that has refused a write counts as full until it has this much free
 SPARE_BYTES = 2**19  # held in a file, since even deleting takes room
+CRAMPED_POSES = 1000  # deleted at a time on a full disk
 FREE_PAGES = 200  # that a log on a full disk keeps ready inside itself
 PATIENCE_SECONDS = 20.0  # for someone else to make room, before poses that are within the limits go
 
@@ -79,23 +82,33 @@ class Retention:
     def note_full_disk(self) -> None:
         self._full_since, self._age_check_at = min(self._full_since, time.monotonic()), 0.0
 
+    def is_cramped(self) -> bool:
+        return self._log.query("PRAGMA freelist_count")[0][0] < FREE_PAGES
+
     def _cope_with_disk(self) -> bool:
         if shutil.disk_usage(self._log.path).free >= FULL_BYTES:
             self._full_since = math.inf
             if not self._spare.exists():
                 with suppress(OSError):
                     self._spare.write_bytes(os.urandom(SPARE_BYTES))  # which no file system can compress
-        elif self._full_since < math.inf:
-            if not self._spare.exists():
-                self._checkpoint()
-            cramped = self._log.query("PRAGMA freelist_count")[0][0] < FREE_PAGES
-            return cramped and time.monotonic() - self._full_since > PATIENCE_SECONDS and self._drop_oldest()
-        return False
+        if self._full_since == math.inf:
+            return False
+        if not self.is_cramped():
+            self._spare.unlink(missing_ok=True)
+        self._checkpoint()
+        return (
+            self.is_cramped()
+            and time.monotonic() - self._full_since > PATIENCE_SECONDS
+            and self._drop_oldest()
+        )
 
     def _checkpoint(self) -> None:
-        """The -wal file is then used again from its start, and need not grow."""
-        with suppress(DiskFullError):
+        """The -wal file is then used again from its start. It takes what room there is before others do."""
+        with suppress(DiskFullError, OSError), sidecar(self._log.path, "wal").open("r+b") as wal:
             self._log.query("PRAGMA wal_checkpoint")
+            room = os.fstat(wal.fileno()).st_size + shutil.disk_usage(self._log.path).free
+            if sys.platform == "linux":
+                os.posix_fallocate(wal.fileno(), 0, min(room, SPARE_BYTES))
 
     def _drop_oldest(self) -> bool:
         return self._delete_set_aside(math.inf) or self._expire("1", limit=1)
@@ -173,9 +186,10 @@ class Retention:
         )
         if not spans:
             return False
-        if full := self._full_since < math.inf:
-            self._spare.unlink(missing_ok=True)
-            self._checkpoint()
+        if self._full_since < math.inf:
+            # A span at a time, but with those after it that hold nothing, as at night.
+            spans = [spans[0], *takewhile(lambda span: not span[2], spans[1:])]
+            self._delete_in_little_room(*spans[0][1:])
         with transaction(log.path, log.connection):
             revision, sent, deleted = next_revision(log.connection), self._sent_through(), 0
             for span, first, poses in spans:
@@ -184,11 +198,17 @@ class Retention:
                 if self._uploading and (unsent := min(poses, first + poses - 1 - sent)) > 0:
                     log.query("UPDATE upload SET forced_out = forced_out + ?", unsent)
                 deleted += poses
-                if deleted >= (1 if full else STEP_POSES):
+                if deleted >= STEP_POSES:
                     break
-        if full:
-            self._checkpoint()
         return True
+
+    def _delete_in_little_room(self, first: int, poses: int) -> None:
+        self._spare.unlink(missing_ok=True)
+        for start in range(first, first + poses, CRAMPED_POSES):
+            self._checkpoint()
+            end = min(start + CRAMPED_POSES, first + poses)
+            self._log.query("DELETE FROM pose WHERE seq >= ? AND seq < ?", start, end)
+        self._checkpoint()
 
 
 def free_room(
@@ -199,7 +219,9 @@ def free_room(
         return sidecar(path, "spare").unlink()
     with open(database.lock(path)), closing(LogReader(path, writable=True, alone=True)) as log:
         log.query("PRAGMA secure_delete = ON")
-        Retention(log, uploading=uploading, full_since=full_since).step(settings, now_ms)
+        with closing(Retention(log, uploading=uploading, full_since=full_since)) as retention:
+            while retention.is_cramped() and retention.step(settings, now_ms):
+                pass
         with explained(path):
             log.connection.executescript(f"PRAGMA incremental_vacuum({STEP_PAGES})")
 

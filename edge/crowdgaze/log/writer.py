@@ -120,7 +120,6 @@ class LogWriter:
         live: bool = False,
         every_frame: bool = False,
         synced: bool = True,
-        fingerprint: str | None = None,
         view: str = "",
         recording: str = "",
         track_base: int | None = None,
@@ -139,7 +138,6 @@ class LogWriter:
         run = Run(
             os.urandom(8).hex(), source, live, *size, model, every_frame, view=view, recording=recording
         )
-        file = FileRow(fingerprint) if fingerprint else file
         base = self.last_track if track_base is None else track_base
         self._run = OpenRun(self._last_run, run, file, boot, uptime_ms, base, start_ms, synced)
         self._changes.marks += [(mark, self._last_run, ms) for mark, ms in marks]

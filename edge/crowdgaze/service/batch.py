@@ -91,13 +91,14 @@ class Batch:
         if fingerprint in self._played:
             self._finish_reel()
         earlier = self._placer.files.find(fingerprint)
-        if earlier and earlier.is_whole and fingerprint not in self._redone:
-            self._skip(recording, earlier, earlier.start_ms, given)
-            return (given.ms if given else 0) + earlier.end_ms - earlier.start_ms
-
-        length_ms = 1000 * recording.length_seconds
+        done = earlier if earlier and earlier.is_whole and fingerprint not in self._redone else None
+        length_ms = done.end_ms - done.start_ms if done else 1000 * recording.length_seconds
         reason = "its modification time less its length; --start gives another"
         start = given or Start(1000 * recording.modified - length_ms, reason, is_given=False)
+        if done:
+            self._skip(recording, done, done.start_ms, start)
+            return start.ms + length_ms
+
         start = self._follow_on(recording, start)
         placement = self._placer.place(recording, fingerprint, start, self._redone)
         if placement.shares or placement.start != start:
@@ -111,7 +112,7 @@ class Batch:
             )
             self._whole = False
         else:
-            self._skip(recording, placement.shares[0], placement.start.ms, given)
+            self._skip(recording, placement.shares[0], placement.start.ms, start)
         self._redone.discard(fingerprint)
         return (start if placement.is_empty else placement.start).ms + length_ms
 
@@ -124,8 +125,8 @@ class Batch:
         self._finish_reel()
         return start
 
-    def _skip(self, recording: Recording, file: LoggedFile, start_ms: float, given: Start | None) -> None:
-        differences = self._placer.differences(file, start_ms, given)
+    def _skip(self, recording: Recording, file: LoggedFile, start_ms: float, start: Start) -> None:
+        differences = self._placer.differences(file, start_ms, start)
         differs = f" That run differs in {' and '.join(differences)}." if differences else ""
         logger.log(
             logging.WARNING if differences else logging.INFO,
@@ -173,7 +174,8 @@ class Batch:
                             "%s: the camera has moved, so a new run begins at %s", recording.name, moment
                         )
                         reel.analysis.end_run(RunState.FINISHED, frame.seconds)
-                    reel = self._new_reel(recording, start_ms)
+                    # The next run is committed at once, so that a crash cannot leave the file looking whole.
+                    reel, committed = self._new_reel(recording, start_ms), -COMMIT_SECONDS
                 if frame.seconds >= first and logging_to is not reel:
                     logging_to = reel
                     reel.analysis.then(partial(setattr, self, "_tally", tally))

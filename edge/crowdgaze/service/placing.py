@@ -1,7 +1,7 @@
 """Decides where a recording belongs in a log, so that each moment of footage counts once."""
 
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -23,7 +23,7 @@ from crowdgaze.vision.visibility import SAMPLE_SECONDS, Thumbnail
 SLACK_MS = 2000  # by which a modification time, or a start that was typed, may be out
 SLIVER_MS = 300  # of footage, which is not worth reading a file for
 TRIAL_MS, WARM_UP_MS = 30_000, 3000  # of a file that is read on trial, to compare it with another
-MOST_TRIALS = 3
+MOST_RIVALS = 3  # a time that is claimed more often than this is only when the files were copied
 
 
 @dataclass(frozen=True)
@@ -63,18 +63,18 @@ def fitted(start: Start, end_ms: float, recording: Recording) -> Start | None:
 class Placer:
     def __init__(self, log: LogReader, config: Config, method: Method) -> None:
         self.files = FileIndex(log)
-        self._log, self._config, self._method = log, config, method
+        self._config, self._method = config, method
         given = {"fps": config.fps, "rotate": config.rotate, "aspect": config.aspect}
         masks = zlib.crc32(repr(config.masks).encode()) if config.masks else None
         self.settings: dict[str, Any] = {
             key: value for key, value in (given | {"masks": masks}).items() if value
         }
 
-    def differences(self, file: LoggedFile, start_ms: float, given: Start | None) -> list[str]:
+    def differences(self, file: LoggedFile, start_ms: float, start: Start) -> list[str]:
         """What was otherwise when that file was logged. `start_ms` is the start that it implies."""
         run, found = file.runs[0], []
-        if given and abs(given.ms - start_ms) > SLIVER_MS:
-            then, now = (format_time(round(ms), self._config.timezone) for ms in (start_ms, given.ms))
+        if abs(start.ms - start_ms) > (SLIVER_MS if start.is_given else SLACK_MS):
+            then, now = (format_time(round(ms), self._config.timezone) for ms in (start_ms, start.ms))
             found.append(f"its start ({then}, not {now})")
         if run.model != self._method.name:
             found.append(f"its model ({run.model}, not {self._method.name})")
@@ -149,19 +149,19 @@ class Placer:
         """Of the files that claim the same time, those that show the same, though they were encoded anew."""
         slack, length_ms = slack_ms(recording), 1000 * recording.length_seconds
         without = {*ignored, *(file.fingerprint for file in known)}
-        # Files of one recording stand or fall together.
-        starts: dict[str, float | None] = {file.runs[0].whole: start_ms for file in known}
-        copies, trials = {}, 0
+        rivals: dict[str, LoggedFile] = {}  # the files of one recording stand or fall together
+        claimed_ms = 0.0
         for file in self.files.between(start_ms + slack, start_ms + length_ms - slack, without=without):
-            run = file.runs[0]
-            if run.whole not in starts:
-                if (trials := trials + 1) > MOST_TRIALS:
-                    break
-                starts[run.whole] = self._try(recording, start_ms, file)
-            if (found := starts[run.whole]) is not None:
-                for part in self.files.between(found, found + length_ms, without=without, whole=run.whole):
+            rivals[file.runs[0].whole] = file
+            claimed_ms += min(file.last_ms, start_ms + length_ms) - max(file.first_ms, start_ms)
+            if claimed_ms > MOST_RIVALS * length_ms:
+                return {}
+        copies = {}
+        for whole, file in rivals.items():
+            is_known = any(each.runs[0].whole == whole for each in known)
+            if (found := start_ms if is_known else self._try(recording, start_ms, file)) is not None:
+                for part in self.files.between(found, found + length_ms, without=without, whole=whole):
                     copies[part.fingerprint] = part, found
-                    without.add(part.fingerprint)
         return copies
 
     def _try(self, recording: Recording, start_ms: float, file: LoggedFile) -> float | None:
@@ -173,25 +173,23 @@ class Placer:
         ]
         held = min(part.first_ms for part in parts), max(part.last_ms for part in parts)
         since, until = max(held[0], start_ms), min(held[1], start_ms + 1000 * recording.length_seconds)
-        busy = (w for poses in self._poses(run.whole, since, until) if len(w := matching.walking(poses)))
+        busy = (w for poses in self.files.poses(run.whole, since, until) if len(w := matching.walking(poses)))
         if theirs := next(busy, None):
             since = max(since, float(theirs.time_ms.min()) - WARM_UP_MS)
         elif until - since > TRIAL_MS:
             return None
         ours, sketch = self._read_on_trial(recording, start_ms, since, min(until, since + TRIAL_MS), file)
         if not theirs:  # nobody walks by in the one, so they are the same if that goes for the other too
-            views = (each for (each,) in self._log.query("SELECT sketch FROM view WHERE id = ?", run.view))
-            same = any(likeness_of_sketches(sketch, each) > SAME_SKETCH for each in views)
+            same = any(
+                likeness_of_sketches(sketch, each) > SAME_SKETCH for each in self.files.sketches(run.view)
+            )
             return start_ms if same and not ours else None
         if not ours:
             return None
         reach = matching.LONGEST_LAG_MS
-        around = Poses.join(list(self._poses(run.whole, since - reach, since + TRIAL_MS + reach)))
+        around = Poses.join(list(self.files.poses(run.whole, since - reach, since + TRIAL_MS + reach)))
         lag = matching.lag_between(ours, matching.walking(around), *held)
         return None if lag is None else start_ms + lag * (abs(lag) > matching.SAME_MOMENT_MS)
-
-    def _poses(self, whole: str, since_ms: float, until_ms: float) -> Iterator[Poses]:
-        return (poses for poses in self._log.poses(int(since_ms), int(until_ms)) if poses.run.whole == whole)
 
     def _read_on_trial(
         self, recording: Recording, start_ms: float, since_ms: float, until_ms: float, like: LoggedFile

@@ -92,11 +92,6 @@ class Reel:
         return [file for file in files if (file.runs[0].height, file.runs[0].width) == self.shape[:2]]
 
     def _across(self, earlier: Run, later: Run, end_ms: int, start_ms: int) -> list[tuple[int, int]]:
-        before, after = (
-            [poses for poses in self._writer.reader.poses(since, until) if poses.run.whole == run.whole]
-            for run, since, until in (
-                (earlier, end_ms - CUT_MS, end_ms + 1),
-                (later, start_ms, start_ms + matching.STANDER_MS),
-            )
-        )
+        before = list(self._files.poses(earlier.whole, end_ms - CUT_MS, end_ms + 1))
+        after = list(self._files.poses(later.whole, start_ms, start_ms + matching.STANDER_MS))
         return matching.tracks_across(Poses.join(before), Poses.join(after)) if before and after else []
