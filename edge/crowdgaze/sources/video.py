@@ -76,7 +76,7 @@ class VideoFile(Recording):
             self._coded_size = first.width, first.height
             self.shape = self.upright(decoder.picture(first)).shape
             form = container.format
-            self._bare = bool(form.flags & NO_TIMESTAMPS) or form.name.endswith("pipe")
+            self._bare = bool(form.flags & NO_TIMESTAMPS) or form.name.endswith(("_pipe", "2pipe"))
             self._rate = float((decoder.codec.framerate if self._bare else decoder.stream.guessed_rate) or 0)
         if self._bare and not self.given_fps and not 0 < self._rate <= FASTEST_RATE:
             raise SourceError(
