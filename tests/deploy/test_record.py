@@ -39,7 +39,7 @@ def test_it_records_through_the_service_and_keeps_the_clip_private(service, tmp_
 @pytest.mark.slow
 def test_a_recording_that_is_cut_short_can_be_played(fake_pi, tmp_path, ending):
     with record("--minutes", "5") as process:
-        wait_for((tmp_path / "site.mp4").exists)
+        wait_for(lambda: any(tmp_path.glob("site.part-*.mp4")))
         if ending == "camera":
             (tmp_path / "stall").touch()
         else:

@@ -43,7 +43,6 @@ def run(args: argparse.Namespace) -> int:
     config = load_config(args.config, system=not args.source).overridden(
         sources=args.source and [args.source]
     )
-    os.umask(0o077)
     video = AnnotatedVideo(args.output)
     try:
         with live_view(config, heads=False, service=not args.source) as view, closing(video):
