@@ -40,6 +40,7 @@ def read(tmp_path, content, zone="Europe/Paris"):
         "name,start,end\ncafé,14/05/2026 15:00,14/05/2026 15:00:15,\n",
         "name,start,end\ncafé,2026-05-14T13:00:00.000Z,2026-05-14T14:00:15+01:00\n",
         f"name,start,end\ncafé,{START:.0f},{START + 15:.0f}000\n",
+        'Proof of play,,\n,,\nname,start,end\ncafé,14 May 2026 15:00,"May 14, 2026 3:00:15 PM"\n',
         "name;start;end\ncafé;46156,625;46156,62517361\n",
         "media,started,duration\ncafé,2026/05/14 15:00,0:15\n",
     ],
@@ -61,7 +62,7 @@ def test_a_play_with_no_end_lasts_until_the_next_and_one_may_span_a_change_of_cl
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("", "no rows"),
+        ("", "name,start,end"),
         ("name,start,end\n", "no rows"),
         ("what,when\n", "name,start,end"),
         ("name,start,end\na,soon,later\n", "line 2: 'soon' is not a time"),

@@ -28,12 +28,15 @@ SHORTEST_SHIFT = 2
 
 _WHO = [("subject", np.int32), ("person", np.int64), ("first", np.int64), ("time", float), ("synced", bool)]
 FAULTS = ("small", "unsure", "slow", "untilted", "unread")
-# One person's time in one zone. The faults are shares of that time.
+# One person's time in one zone. A fault counts if it touched most of that time.
 PASSAGE = np.dtype(
     [
         *_WHO,
-        *((name, float) for name in ("start", "end", "seconds", "attention", "looks", *FAULTS)),
-        *((name, bool) for name in ("head_on", "stopped", "has_door", "entered", "entered_after_look")),
+        *((name, float) for name in ("start", "end", "seconds", "attention", "looks")),
+        *(
+            (name, bool)
+            for name in ("head_on", "stopped", "has_door", "entered", "entered_after_look", *FAULTS)
+        ),
     ]
 )
 LOOK = np.dtype([*_WHO, ("passage", np.int64), ("start", float), ("end", float), ("seconds", float)])
@@ -155,7 +158,7 @@ class Follower:
         stays = pieces.passages[self._counts(pieces.passages) & (pieces.passages["seconds"] >= SHORTEST_PASS)]
         passages = _rows(stays, PASSAGE)
         for fault in FAULTS:
-            passages[fault] /= passages["seconds"]
+            passages[fault] = stays[fault] > stays["seconds"] / 2
         owner = _index_in(*(_keys(rows["subject"], rows["person"]) for rows in (stays, pieces.looks)))
         parts, owner = pieces.looks[owner >= 0], owner[owner >= 0]
         looks = _rows(parts, LOOK)

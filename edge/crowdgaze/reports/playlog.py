@@ -8,7 +8,7 @@ from array import array
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta, tzinfo
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, islice
 from operator import itemgetter
 from pathlib import Path
 from typing import TextIO
@@ -21,6 +21,8 @@ from crowdgaze.errors import CrowdgazeError, brief
 MAX_PLAYS = 2_000_000
 MAX_NAMES = 2000
 MAX_LINE = 10_000
+MOST_TITLE_LINES = 30
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 HEADINGS = {
     "name": ("name", "advert", "ad", "media", "medianame", "title", "display", "content", "file", "filename"),
     "start": ("start", "starttime", "started", "startdate", "startdatetime", "from", "begin"),
@@ -91,7 +93,7 @@ def _read(path: Path, encoding: str, zone: tzinfo | None) -> Schedule:
                 raise CrowdgazeError(f"line {line} ends before it starts")
             start.append(began)
             end.append(ended)
-            name.append(names.setdefault(title, len(names)))
+            name.append(names.setdefault(title.replace("\xa0", " "), len(names)))
             if name[-1] >= MAX_NAMES or line > MAX_PLAYS + 1:
                 raise CrowdgazeError(f"it has over {MAX_NAMES:,} names or {MAX_PLAYS:,} rows: split it")
     starts, ends = np.frombuffer(start), np.frombuffer(end)
@@ -108,34 +110,26 @@ def _read(path: Path, encoding: str, zone: tzinfo | None) -> Schedule:
 
 def _plays(file: TextIO) -> Iterator[tuple[int, str, str, str, str]]:
     """Each row's line number, name, start, end and duration."""
-    lines, skipped = iter(lambda: file.readline(MAX_LINE), ""), 0
-    for first in lines:
-        if first.strip(" \t\r\n,;") and not first.lower().lstrip('"').startswith(("sep=", "#")):
+    lines = iter(lambda: file.readline(MAX_LINE), "")
+    for skipped, first in enumerate(islice(lines, MOST_TITLE_LINES)):  # noqa: B007
+        delimiter = max(";\t,|", key=first.count)
+        heading = next(csv.reader([first], delimiter=delimiter, skipinitialspace=True), [])
+        words = [re.sub("[^a-z]", "", cell.lower()) for cell in heading]
+        columns = [next((words.index(w) for w in known if w in words), -1) for known in HEADINGS.values()]
+        headless = len(heading) == 3 and all(cell.strip()[:2].isdigit() for cell in heading[1:])
+        if headless or min(columns[0], columns[1], max(columns[2:])) >= 0:
             break
-        skipped += 1
     else:
-        return
-    rows = csv.reader(chain([first], lines), delimiter=max(";\t,|", key=first.count), skipinitialspace=True)
-    heading = next(rows)
-    words = [re.sub("[^a-z]", "", cell.lower()) for cell in heading]
-    columns = [
-        next((words.index(word) for word in known if word in words), -1) for known in HEADINGS.values()
-    ]
-    body: Iterator[list[str]] = rows
-    if headless := len(heading) == 3 and heading[1].strip()[:1].isdigit():
-        columns, body = [0, 1, 2, -1], chain([heading], rows)
-    elif min(columns[0], columns[1], max(columns[2:])) < 0:
-        raise CrowdgazeError(
-            f"its first line must name the columns name,start,end, not {brief(first.strip())}"
-        )
-    width, chosen = len(heading), itemgetter(*columns)
-    for row in body:
+        raise CrowdgazeError("it needs a line at the top that names the columns name,start,end")
+    rows = csv.reader(chain([first], lines), delimiter=delimiter, skipinitialspace=True)
+    width, chosen = len(heading), itemgetter(*((0, 1, 2, -1) if headless else columns))
+    for row in rows:
         line = rows.line_num + skipped
         if len(row) != width:
             if "".join(row[width:]).strip():
                 raise CrowdgazeError(f"line {line} has too many columns: put a name with a comma in quotes")
             row += [""] * (width - len(row))
-        if row == heading and not headless:  # files that were joined
+        if row == heading and not headless:  # again, where files were joined
             continue
         name, start, end, duration = map(str.strip, chosen([*row, ""]))
         if name and start:
@@ -145,6 +139,11 @@ def _plays(file: TextIO) -> Iterator[tuple[int, str, str, str, str]]:
 
 
 def _any_date(text: str, zone: tzinfo | None, day_first: Callable[[], bool]) -> datetime:
+    if named := re.match(
+        r"(?:(\d\d?)[ -]([a-z]{3,})|([a-z]{3,}) (\d\d?)),?[ -](\d{4}|\d\d)\b", text, re.IGNORECASE
+    ):
+        month = MONTHS.index((named[2] or named[3])[:3].lower()) + 1
+        text = f"{named[1] or named[4]}.{month}.{named[5]}{text[named.end() :]}"
     if parts := _LOCAL_DATE.fullmatch(text):
         return _local_date(parts, len(parts[1]) < 4 and (parts[2] == "." or day_first()))
     if re.fullmatch(r"\d{5}([.,]\d+)?", text):

@@ -9,7 +9,7 @@ from crowdgaze.attention.report import Report
 from crowdgaze.attention.subjects import WHOLE_FRAME
 from crowdgaze.attention.tally import View
 from crowdgaze.attention.totals import NOT_WATCHING, Sums, Totals
-from crowdgaze.attention.trust import MOST_LOST, SLOWEST_RATE, SMALLEST_HEAD
+from crowdgaze.attention.trust import MOST_LOST, MOST_UNREAD, SLOWEST_RATE, SMALLEST_HEAD
 
 UNKNOWN, WITHHELD = "-", "withheld"
 # Seconds that may go missing, as in a restart, with no note.
@@ -250,6 +250,7 @@ def trust(report: Report) -> Trust:
     watched = min((covered.watched - covered.clashing) / covered.due, 1) if covered.due else 1
     due = "opening hours" if report.site.opening_hours else "time"
     facts = f"The camera watched {_percent(watched)} of the {due}"
+    read = 1.0
     if people := sum(sums.passers for sums in seen.values()):
         read = 1 - sum(sums.unread for sums in seen.values()) / people
         facts += f", and could read the direction of {_percent(read)} of the people"
@@ -259,6 +260,9 @@ def trust(report: Report) -> Trust:
         doubts.append(
             f"{looks} cannot be told" + (f" at {', '.join(unread)}" if len(unread) < len(seen) else "")
         )
+    doubts += ["the share who looked is rough"] * (
+        not unread and 1 - read > MOST_UNREAD and bool(report.of_kind("target"))
+    )
     doubts += ["different views are added together"] * ("view" in report.changes())
     doubts += ["the hours cannot be trusted, as footage overlaps"] * whole.clashes
     doubts += ["the counts leave out the time that was missed"] * (watched < 1 - MOST_LOST)
