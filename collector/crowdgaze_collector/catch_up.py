@@ -16,6 +16,8 @@ from crowdgaze_collector.sites import SiteRecord
 from crowdgaze_collector.store import Store
 from crowdgaze_collector.tables import ContactRow, StoreError
 
+SETTLE_SECONDS = 12  # over the usual interval, so that a backlog is added up once, when it has all come
+
 
 class CatchUp:
     """Runs for every device each quarter of an hour, and sooner for those whose past has changed."""
@@ -24,6 +26,7 @@ class CatchUp:
         self._store, self._intakes = store, intakes
         self._quarter: float | None = None
         self._due: set[str] = set()
+        self._changed_at: dict[str, float] = {}
 
     def __call__(self) -> None:
         if (quarter := time.time() // QUARTER) != self._quarter:
@@ -31,7 +34,11 @@ class CatchUp:
             self._quarter = quarter
         for intake in self._intakes:
             while intake.outdated:
-                self._due.add(intake.outdated.pop())
+                self._changed_at[intake.outdated.pop()] = time.monotonic()
+        for device, moment in [*self._changed_at.items()]:
+            if time.monotonic() >= moment + SETTLE_SECONDS:
+                self._due.add(device)
+                del self._changed_at[device]
         if self._due:
             order = json.dumps([*self._store.opened_with, sorted(self._due)])
             command = [sys.executable, "-P", "-m", __name__]

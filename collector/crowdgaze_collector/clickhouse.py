@@ -12,9 +12,8 @@ import msgspec
 import numpy as np
 
 from crowdgaze.errors import CrowdgazeError
+from crowdgaze_collector.formats import ADDED_COLUMNS, FORMAT_VERSION, check_version, first_touches
 from crowdgaze_collector.tables import (
-    ADDED_COLUMNS,
-    FORMAT_VERSION,
     PAGE_ROWS,
     POSE_NUMBERS,
     TABLES,
@@ -24,8 +23,6 @@ from crowdgaze_collector.tables import (
     SpanRow,
     StoreError,
     TouchRow,
-    check_version,
-    first_touches,
     flattened,
     marks,
 )

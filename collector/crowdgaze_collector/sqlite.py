@@ -14,9 +14,8 @@ import numpy as np
 from msgspec.structs import astuple, fields
 
 from crowdgaze.errors import CrowdgazeError
+from crowdgaze_collector.formats import ADDED_COLUMNS, FORMAT_VERSION, check_version, first_touches
 from crowdgaze_collector.tables import (
-    ADDED_COLUMNS,
-    FORMAT_VERSION,
     PAGE_ROWS,
     POSE_NUMBERS,
     TABLES,
@@ -27,8 +26,6 @@ from crowdgaze_collector.tables import (
     Seqs,
     StoreError,
     TouchRow,
-    check_version,
-    first_touches,
     flattened,
 )
 

@@ -4,7 +4,7 @@ Of two rows with the same key, the one with the higher version stands, whatever 
 and of equal versions the last. That makes a repeated batch, or one from a restored log, harmless.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -12,7 +12,6 @@ from msgspec import Struct
 
 from crowdgaze.errors import CrowdgazeError
 
-FORMAT_VERSION = 2
 RUN_STATES = ("unknown", "open", "finished", "broken", "replaced")
 REPLACED = RUN_STATES.index("replaced")
 PAGE_ROWS = 20_000
@@ -224,7 +223,6 @@ TABLES: tuple[type[Row], ...] = (
     *(CameraRow, RunRow, PoseRow, SpanRow, TouchRow, TallyRow, SurveyRow, SetupRow, HeartbeatRow, ContactRow),
     *(ErasureRow, InviteRow, TokenRow, SessionRow, AlertRow, AddressRow),
 )
-ADDED_COLUMNS = ((RunRow, "view"), (RunRow, "recording"), (SpanRow, "blind"))  # since format 1
 POSE_NUMBERS = PoseRow.__struct_fields__[2:]
 
 Rows = Mapping[type[Row], Sequence[Row]]
@@ -287,17 +285,3 @@ def flattened(wanted: Sequence[Seqs]) -> list[str | int]:
 
 def quarters_of(start_ms: int, length_ms: int) -> range:
     return range(start_ms // QUARTER_MS, (start_ms + length_ms) // QUARTER_MS + 1)
-
-
-def first_touches(spans: Iterable[Sequence[Any]]) -> list[TouchRow]:
-    """For a store of format 1, from each span's device, start and length."""
-    touched = {(device, quarter) for device, *times in spans for quarter in quarters_of(*times)}
-    return [TouchRow(device, quarter, 1) for device, quarter in touched]
-
-
-def check_version(name: str, version: int) -> None:
-    if version > FORMAT_VERSION:
-        raise CrowdgazeError(
-            f"the store {name} has format {version}, and this release reads up to {FORMAT_VERSION}: "
-            "upgrade crowdgaze"
-        )

@@ -4,6 +4,7 @@ import json
 import math
 import random
 from datetime import UTC
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,7 +13,7 @@ from crowdgaze.attention.periods import ALL_TIME, Period
 from crowdgaze.attention.subjects import eras
 from crowdgaze.attention.tally import tally
 from crowdgaze.times import format_time, now_ms, parse_time
-from crowdgaze_collector import tallies
+from crowdgaze_collector import catch_up, tallies
 from crowdgaze_collector.admission import admit
 from crowdgaze_collector.setups import setup_of, site_over_time
 from crowdgaze_collector.sites import SiteRecord
@@ -21,14 +22,13 @@ from crowdgaze_collector.tables import SurveyRow, TallyRow
 from crowdgaze_collector.uploads import read_rows
 from harness.clickhouse import PASSWORD
 from harness.fleet import START_MS, Collector, Device, log_run
-from harness.processes import wait_for
 
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
 
 
 def store_lines(shard, lines):
-    admit(shard, read_rows("\n".join(map(json.dumps, lines)).encode(), lines[0]["device"], now_ms()))
+    return admit(shard, read_rows("\n".join(map(json.dumps, lines)).encode(), lines[0]["device"], now_ms()))
 
 
 def figures(collector, name, query, *keys):
@@ -142,7 +142,7 @@ def test_stored_totals_always_equal_fresh_ones(tmp_path, shards, receiver, crowd
         Collector(tmp_path, shards[:1]).places, PASSWORD
     ) as store:  # with nothing else at work on it
         store.add_tokens(DEVICE, [name])
-        receiver.answer = lambda lines: store_lines(store.shards[0], lines) or 204
+        receiver.answer = lambda lines: store_lines(store.shards[0], lines) and 204
         for quarter in (100, 0, 2, -6, 1):  # some are late, and each lies across the end of a quarter
             log_run(device.log, 100, start_ms=change + quarter * 900_000 - 10_000, seed=abs(quarter))
             crowdgaze("upload", device)
@@ -167,9 +167,19 @@ def test_stored_totals_always_equal_fresh_ones(tmp_path, shards, receiver, crowd
 
 
 @pytest.mark.slow
-def test_the_collector_stores_totals_unasked(collector, name, crowdgaze):
-    device = collector.enrol(name)
-    log_run(device.log, 100)
-    crowdgaze("upload", device)
-    with Store.open(collector.places, PASSWORD) as store:
-        wait_for(lambda: len(store.find(TallyRow, "device = ?", name)) == 2)  # an hour and its day
+def test_totals_are_stored_unasked_once_late_poses_have_stopped(
+    tmp_path, shards, receiver, crowdgaze, monkeypatch
+):
+    device, intake = Device(tmp_path, receiver.url), SimpleNamespace(outdated=set())
+    with Store.open(Collector(tmp_path, shards[:1]).places, PASSWORD) as store:
+        store.add_tokens(DEVICE, [device.name])
+        monkeypatch.setattr(catch_up, "QUARTER", math.inf)  # so that none ends meanwhile
+        (job := catch_up.CatchUp(store, [intake]))()
+        log_run(device.log, 100)
+        crowdgaze("upload", device)
+        intake.outdated |= store_lines(store.shards[0], receiver.lines).outdated
+        job()
+        assert not store.find(TallyRow)
+        monkeypatch.setattr(catch_up, "SETTLE_SECONDS", 0)
+        job()
+        assert sorted(row.is_day for _, row in store.find(TallyRow)) == [0, 1]
