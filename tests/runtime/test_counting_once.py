@@ -153,3 +153,11 @@ def test_the_next_file_of_another_view_is_another_recording(crowdgaze):
     with LogReader(Path("poses.db")) as log:
         first, reframed, back = log.runs()
     assert first.view == back.view != reframed.view and len({first.whole, reframed.whole, back.whole}) == 3
+
+
+def test_a_copy_that_breaks_off_does_not_replace_what_it_lacks(crowdgaze):
+    whole = Path(ffmpeg("-c copy whole.mkv", "whole.mp4")).read_bytes()
+    Path("cut.mkv").write_bytes(whole[: len(whole) // 3])
+    crowdgaze("run", "--source", "head.mkv")
+    before = read_poses(Path("poses.db"))
+    assert "Skipped" in crowdgaze("run", "--source", "cut.mkv")[2] and read_poses(Path("poses.db")) == before

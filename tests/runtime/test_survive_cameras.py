@@ -165,6 +165,8 @@ def test_a_stream_s_first_key_frame_is_waited_for(rtsp_camera):
 def test_a_covered_lens_fails_the_check_and_is_not_watched(start_service, crowdgaze):
     write_video("black.avi", [np.zeros((48, 64, 3), np.uint8)] * 5)
     service = start_service(source="loop:black.avi")
+    wait_for(lambda: service.health().get("frames", 0) > 1)
+    assert crowdgaze("status", "--check")[0] == 1
     wait_for(lambda: service.health().get("blind"))
     status, out, _ = crowdgaze("status", "--check")
     assert status == 1 and "the lens is covered" in out

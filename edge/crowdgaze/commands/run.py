@@ -83,9 +83,8 @@ def run(args: argparse.Namespace) -> int:
         sources_read = (Path(name.removeprefix(LOOP_PREFIX)) for name in config.sources)
         check_outputs([args.annotate], [config.log.path, config.path, *sources_read])
     # A mistyped device should fail at once. One that a config names may just not be plugged in yet.
-    if args.source and not (
-        recordings or Systemd() or is_url(args.source[0]) or args.source[0].lower() == PI_CAMERA
-    ):
+    name = config.sources[0]
+    if args.source and not (recordings or Systemd() or is_url(name) or name.lower() == PI_CAMERA):
         with closing(sources[0]):
             sources[0].open()
     method = load_method(config, preset=args.preset, every_frame=args.every_frame)

@@ -122,6 +122,10 @@ class Analysis:
         return self._visibility.blind
 
     @property
+    def is_starting(self) -> bool:
+        return self._visibility.is_starting
+
+    @property
     def has_moved(self) -> bool:
         """If so, the camera shows another view, which needs another Analysis."""
         return self._aim.has_moved

@@ -42,6 +42,10 @@ class Tally:
     poses: int = 0
 
 
+def _is_photo(recording: Recording) -> bool:
+    return isinstance(recording, FrameFolder) and recording.extent == 1
+
+
 class Batch:
     def __init__(
         self,
@@ -51,13 +55,8 @@ class Batch:
         video: AnnotatedVideo | None,
         stop: StopRequest,
     ) -> None:
-        self._config, self._method, self._writer, self._video, self._stop = (
-            config,
-            method,
-            writer,
-            video,
-            stop,
-        )
+        self._config, self._method, self._writer = config, method, writer
+        self._video, self._stop = video, stop
         self._placer = Placer(writer.reader, config, method)
         self._reel: Reel | None = None
         # What the reel has played may not have reached the log yet.
@@ -106,6 +105,8 @@ class Batch:
         if not placement.is_empty:
             self._replace(recording, [*filter(None, [earlier]), *placement.replaces])
             self._read(recording, fingerprint, placement)
+            if _is_photo(recording):
+                self._finish_reel()
         elif fingerprint in self._redone:
             logger.error(
                 "crowdgaze: %s is only a part of %s: redo that one", recording.name, placement.shares[0]
@@ -118,7 +119,7 @@ class Batch:
 
     def _follow_on(self, recording: Recording, start: Start) -> Start:
         """Keeps the reel going if this is its next file, and then fits the start to it."""
-        if (reel := self._reel) and reel.shape == recording.shape:
+        if (reel := self._reel) and reel.shape == recording.shape and not _is_photo(recording):
             repeats = np.intersect1d(self._last_marks, recording.timeline.marks).any()
             if not repeats and (following := fitted(start, reel.end_ms, recording)):
                 return following
@@ -135,7 +136,7 @@ class Batch:
         )
         if self._video:
             self._finish_reel()
-            self._draw_only(recording, self._video, start_ms, self._placer.files.tracks_before(file.runs[0]))
+            self._draw_only(recording, self._video, self._placer.files.tracks_before(file.runs[0]))
 
     def _replace(self, recording: Recording, files: list[LoggedFile]) -> None:
         for file in files:
@@ -157,9 +158,9 @@ class Batch:
         if self._video:
             self._video.fps = recording.fps
         if self._reel is None:
-            self._new_reel(recording, start_ms).lead_in(
-                recording, placement.first_ms - LEAD_IN_MS, start_ms, self._config
-            )
+            fresh = self._new_reel(recording, start_ms)
+            if not _is_photo(recording):
+                fresh.lead_in(recording, placement.first_ms - LEAD_IN_MS, start_ms, self._config)
 
         reel, broke, logging_to, end, committed = self._reel, None, None, 0.0, time.monotonic()
         assert reel
@@ -220,11 +221,8 @@ class Batch:
                 "hours cannot be trusted. Run the files again with --redo and the right --start, or give "
                 "each camera its own --log."
             )
-        if (
-            not tally.poses
-            and state is RunState.FINISHED
-            and (isinstance(recording, FrameFolder) or frames == 1)
-        ):
+        stills = isinstance(recording, FrameFolder) or frames == 1
+        if stills and not tally.poses and state is RunState.FINISHED:
             logger.warning("Nobody could be followed. If these are separate photos, use `crowdgaze detect`.")
 
     def _count(self, sighting: Sighting, logged: Heads, blind: str) -> None:
@@ -249,13 +247,11 @@ class Batch:
 
     def _finder(self, recording: Recording) -> HeadFinder:
         find, masks = self._method.find_in_photo, self._config.masks
-        if find and isinstance(recording, FrameFolder) and recording.frame_count == 1:
+        if find and _is_photo(recording):
             return PhotoFinder(lambda image: find(image, masks))
         return self._method.make_pipeline(masks)
 
-    def _draw_only(
-        self, recording: Recording, video: AnnotatedVideo, start_ms: float, track_base: int
-    ) -> None:
+    def _draw_only(self, recording: Recording, video: AnnotatedVideo, track_base: int) -> None:
         def draw(sightings: list[Sighting]) -> None:
             for each in sightings:
                 video.write(replace(each.heads, track=each.heads.track + track_base))

@@ -105,7 +105,8 @@ class Service:
         """Safe to call from any thread."""
         feed, run, writer, now = self._feed, self._run, self._storage.writer, uptime()
         then, frames, dropped = self._counts[0]
-        camera = "down" if feed.problem else "starting" if not feed.captured else "watching"
+        starting = not feed.captured or (run and run.analysis.is_starting and not feed.is_silent)
+        camera = "down" if feed.problem else "starting" if starting else "watching"
         return {
             "pid": os.getpid(),
             "started": self._started(),
@@ -151,10 +152,8 @@ class Service:
     def _process(self, capture: Capture) -> None:
         if self._run and self._run.analysis.has_moved:
             logger.warning("The camera has moved: beginning a new run. Check the masks and targets.")
-            self._view_left, self._view_changed = (
-                self._run.analysis.view_left(),
-                format_time(now_ms(), self._config.timezone),
-            )
+            self._view_left = self._run.analysis.view_left()
+            self._view_changed = format_time(now_ms(), self._config.timezone)
             self._end_run()
         if self._run and self._run.shape != capture.image.shape:
             self._end_run()

@@ -90,7 +90,9 @@ class Placer:
         self, recording: Recording, fingerprint: str, start: Start, redone: Collection[str]
     ) -> Placement:
         """`redone` are the fingerprints of files that are to be read again, so their runs do not count."""
-        length_ms, ignored = 1000 * recording.length_seconds, {fingerprint, *redone}
+        # A file that breaks off is shorter than it says, and must not replace what it lacks.
+        length_ms = 1000 * (float(recording.timeline.times[-1]) + recording.timeline.step)
+        ignored = {fingerprint, *redone}
         copies = {
             file.fingerprint: (file, ms)
             for file, ms in self._exact_copies(recording, fingerprint)
@@ -125,7 +127,7 @@ class Placer:
             placement.start = next(filter(None, starts), start)
         placement.first_ms += placement.start.ms
         placement.last_ms += placement.start.ms
-        slack = slack_ms(recording)
+        slack = 1.5 * slack_ms(recording)  # a fast clock in the camera overruns the slack now and then
         others = self.files.between(
             placement.first_ms + slack, placement.last_ms - slack, without={*ignored, *copies}
         )
@@ -213,6 +215,5 @@ class Placer:
             return None, aim.sketch()
         poses, (height, width, _) = Poses.join(batches), recording.shape
         across, down = run.width / width, run.height / height
-        return matching.walking(
-            replace(poses, x=poses.x * across, y=poses.y * down, size=poses.size * down)
-        ), aim.sketch()
+        scaled = replace(poses, x=poses.x * across, y=poses.y * down, size=poses.size * down)
+        return matching.walking(scaled), aim.sketch()

@@ -88,6 +88,11 @@ class Visibility:
     def blind(self) -> str:
         return self.spell.verdict or ""
 
+    @property
+    def is_starting(self) -> bool:
+        """It has seen nothing yet, but it is too early to call it blind."""
+        return not (self._has_seen or self.blind)
+
     def see(self, thumbnail: Thumbnail, seconds: float, people: bool = False) -> None:
         """`people`: whether anyone is being followed, which settles that the picture can be used."""
         obscured, spell = "" if people else thumbnail.obscured(), self.spell
@@ -103,10 +108,8 @@ class Visibility:
         lasted = seconds - self.spell.began
         # Nobody stands quite still.
         if self.spell.verdict is None and lasted >= (SUDDEN_SECONDS if people else self.spell.proof_seconds):
-            self.spell.verdict, self._key_frames_allowed = (
-                self.spell.reason,
-                max(self._key_frames_allowed, people),
-            )
+            self.spell.verdict = self.spell.reason
+            self._key_frames_allowed = max(self._key_frames_allowed, people)
         if min(self._changed, default=0) > MOST_PIXELS / 2:
             self._lively_at = seconds
         self._has_seen |= not obscured
@@ -125,10 +128,8 @@ class Visibility:
         frozen = self.spell.reason == "frozen"
         earlier = self._changed[-1] if self._changed else 0
         self._changed.append(np.count_nonzero(now.pixels != before.pixels) / now.pixels.size)
-        moved = (
-            cv2.norm(now.grey, (self._still if frozen and self._still else before).grey, cv2.NORM_INF)
-            > MOVEMENT
-        )
+        compared = self._still if frozen and self._still else before  # so that a slow sway adds up
+        moved = cv2.norm(now.grey, compared.grey, cv2.NORM_INF) > MOVEMENT
         noisy = len(self._changed) == self._changed.maxlen and min(self._changed) > SOME_PIXELS
         renewed = self._changed[-1] > MOST_PIXELS
         if frozen and renewed:
