@@ -46,7 +46,10 @@ class HurriedCamera:
         while (frame := capture.read()[1]) is not None:
             self.film.append(cv2.resize(frame, (width, width * 3 // 4), interpolation=cv2.INTER_AREA))
         empty = np.median(self.film[::5], axis=0).astype(np.uint8)
-        self.film += [empty] * round(len(self.film) * (1 / busy - 1))
+        noisy = [
+            empty ^ np.random.default_rng(seed).integers(0, 2, empty.shape, np.uint8) for seed in range(3)
+        ]
+        self.film += noisy * round(len(self.film) * (1 / busy - 1) / 3)  # with no noise it would be frozen
         self.reads, self.began = 0, uptime()
         self.wanted = threading.Semaphore()
 
