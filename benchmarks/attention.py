@@ -217,9 +217,8 @@ def real(data: Path, folder: Path) -> bool:
     )
     errors = direction_errors(log, data / "pets09" / "truth.csv")
     print(f"       its mean direction error: {np.abs(np.concatenate(errors)[:, 0]).mean():.0f} degrees")
-    print(
-        f"       with those errors, {side_on(errors, glance=True).conversion:.1%} of one-second glances count"
-    )
+    glances = side_on(errors, glance=True)
+    print(f"       with those errors, {glances.watchers / glances.passers:.1%} of one-second glances count")
     sums = side_on(errors)
     text = (
         f"with those errors, {sums.conversion:.1%} of {sums.passers:.0f} side-on walkers watch (5% or less)"

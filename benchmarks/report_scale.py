@@ -5,7 +5,6 @@ python -m benchmarks.report_scale [--millions 1 10] [--keep DIR]
 
 import argparse
 import math
-import os
 import sqlite3
 import subprocess
 import sys
@@ -34,6 +33,12 @@ START_MS = int(datetime(2026, 3, 2, tzinfo=UTC).timestamp() * 1000)
 SPAN_MS, STEP_MS, WIDTH, HEIGHT = 300_000, 200, 1152, 648
 LIMIT_SECONDS, LIMIT_MIB = 30, 150
 DAY_PIECES = 8640
+# A child's ru_maxrss begins at its parent's, so it reads its own peak.
+MEASURED = """import sys, time
+from crowdgaze.cli import main
+from harness.processes import memory_mib
+assert main(sys.argv[1:]) == 0
+print(time.process_time(), memory_mib("self", "VmHWM"))"""
 
 
 def span_of_poses(rng: np.random.Generator, hour: float, first_track: int, appeal: float) -> np.ndarray:
@@ -114,11 +119,9 @@ def write_schedule(path: Path, log: Path) -> int:
 
 def measure(*arguments: object) -> tuple[float, float]:
     """CPU seconds and peak MiB of one report, in a process of its own."""
-    process = subprocess.Popen([sys.executable, "-m", "crowdgaze", "report", *map(str, arguments)])
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit("the report failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    command = [sys.executable, "-c", MEASURED, "report", *map(str, arguments)]
+    seconds, mib = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.split()
+    return float(seconds), float(mib)
 
 
 def main() -> int:

@@ -18,6 +18,7 @@ from crowdgaze.attention.subjects import Subject, eras, subjects_of, versions
 from crowdgaze.attention.survey import Survey, Surveys, unmasked
 from crowdgaze.config.site import Door, Setup, Site, Target
 from crowdgaze.poses import History, Poses
+from crowdgaze.system.resources import release_freed_memory
 
 # One second, less what rounding poses' times to the millisecond can take from it.
 SHORTEST_PASS = 0.998
@@ -25,6 +26,8 @@ SHORTEST_PASS = 0.998
 SHORTEST_STOP = 0.5
 # Seconds in a staff area. Less may be a customer's head passing in front of it.
 SHORTEST_SHIFT = 2
+# Small arrays that live on leave holes in the heap, which would double a long report's memory.
+WINDOWS_A_TRIM = 8
 
 _WHO = [("subject", np.int32), ("person", np.int64), ("first", np.int64), ("time", float), ("synced", bool)]
 FAULTS = ("small", "unsure", "slow", "untilted", "unread")
@@ -69,7 +72,9 @@ def follow(
     for part, setup in eras(site, period):
         stream = Stream(history, part)
         follower = Follower(site, setup, part, subjects, stream)
-        for window in stream.windows():
+        for number, window in enumerate(stream.windows(), 1):
+            if not number % WINDOWS_A_TRIM:
+                release_freed_memory()
             poses = unmasked(window.poses, setup)
             if not period.is_open:
                 # Poses from an unset clock cannot be placed inside or outside any period.

@@ -66,7 +66,10 @@ class Report:
         self._edges = np.clip(edges, *self.period)
         self._table = np.zeros((len(self._hour_starts), *tallied.table.shape[1:]))
         # Rounded, so that the order in which tallies were added leaves no trace.
-        self._table[np.searchsorted(self._hour_starts, tallied.starts[dated])] = tallied.table[dated].round(6)
+        self._table[np.searchsorted(self._hour_starts, tallied.starts[dated])] = tallied.table[
+            np.count_nonzero(~dated) :
+        ]
+        self._table.round(6, out=self._table)
         self._add_due(self._table, self._edges)
 
         self.undated = Totals(0, 0, tallied.table[~dated].sum(axis=0))

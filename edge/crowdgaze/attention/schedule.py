@@ -14,7 +14,7 @@ from crowdgaze.attention.watching import expanded
 
 @dataclass(frozen=True)
 class Schedule:
-    """Plays in order of their start. Those of one name do not overlap."""
+    """Plays. Those of one name do not overlap."""
 
     names: list[str]
     name: np.ndarray  # indices into `names`
@@ -23,20 +23,15 @@ class Schedule:
 
     @classmethod
     def of(cls, names: list[str], name: np.ndarray, start: np.ndarray, end: np.ndarray) -> "Schedule":
-        """Takes plays in any order. Time that one name claims twice counts once."""
-        order = np.lexsort((start, name))
-        name, start, end = name[order], start[order], end[order]
-        for first, stop in zip(
-            *(np.searchsorted(name, range(len(names)), side) for side in ("left", "right")), strict=True
-        ):
-            start[first + 1 : stop] = np.maximum(
-                start[first + 1 : stop], np.maximum.accumulate(end[first:stop])[:-1]
-            )
+        """Takes plays in any order, and sorts them in place. Time that one name claims twice counts once."""
         order = np.argsort(start, kind="stable")
-        order = order[(end > start)[order]]
-        for column in (name, start, end):  # in place, to spare memory
-            column[: len(order)] = column[order]
-        return cls(names, *(column[: len(order)] for column in (name, start, end)))
+        for column in (name, start, end):
+            column[:] = column[order]
+        for number in range(len(names)):
+            plays = np.flatnonzero(name == number)
+            start[plays[1:]] = np.maximum(start[plays[1:]], np.maximum.accumulate(end[plays[:-1]]))
+        kept = slice(None) if (end > start).all() else end > start
+        return cls(names, name[kept], start[kept], end[kept])
 
     def overlaps(self, start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Wherever a stretch of time meets a play: the stretch, the name and the seconds shared."""
@@ -53,9 +48,13 @@ class Schedule:
     @cached_property
     def _by_length(self) -> list[tuple[np.ndarray, np.ndarray, float]]:
         """So that one long play does not make every search go through all the short ones."""
-        scale = np.ceil(np.log2(self.end - self.start) / 2).astype(np.int8)
-        groups = {int(power): np.flatnonzero(scale == power) for power in np.unique(scale)}
-        return [(plays, self.start[plays], 4.0**power) for power, plays in groups.items()]
+        scale = (np.frexp(self.end - self.start)[1] + 1) // 2
+        groups = []
+        for power in np.unique(scale).tolist():
+            plays = np.flatnonzero(scale == power).astype(np.int32)
+            plays = plays[np.argsort(self.start[plays], kind="stable")]
+            groups.append((plays, self.start[plays], 4.0**power))
+        return groups
 
 
 class Airtime:
@@ -66,14 +65,12 @@ class Airtime:
         self.table = np.zeros((len(schedule.names), len(subjects), len(COLUMN)))
 
     def add_watching(self, subject: int, stretches: np.ndarray, sums: np.ndarray) -> None:
-        columns = np.flatnonzero(sums.any(axis=0))
-        for first in range(0, len(stretches), 1000):
-            part = stretches[first : first + 1000]
-            stretch, name, shared = self.schedule.overlaps(part["start"], part["end"])
-            share = shared * (part["synced"] / (part["end"] - part["start"]))[stretch]
-            for column in columns:
-                seconds = sums[first + stretch, column] * share
-                self.table[:, subject, column] += np.bincount(name, seconds, len(self.table))
+        stretch, name, shared = self.schedule.overlaps(stretches["start"], stretches["end"])
+        share = shared * (stretches["synced"] / (stretches["end"] - stretches["start"]))[stretch]
+        for column in np.flatnonzero(sums.any(axis=0)):
+            self.table[:, subject, column] += np.bincount(
+                name, sums[stretch, column] * share, len(self.table)
+            )
 
     def add_crossings(self, crossings: np.ndarray) -> None:
         crossings = crossings[crossings["synced"]]

@@ -15,7 +15,7 @@ from crowdgaze.attention.survey import view_of
 from crowdgaze.poses import History, Poses, Run, RunState
 
 # Enough to spread numpy's cost a call, and little enough to stay in the processor's cache.
-BATCH = 30_000
+BATCH = 20_000
 # No track is found again after this long.
 LOST_MS = 60_000
 # A person's number is their track's, plus this for each recording or live run before theirs.

@@ -1,6 +1,7 @@
 """Adds a period up by the hour. Tallies can be stored, and adjoining ones add up exactly."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -24,6 +25,7 @@ from crowdgaze.poses import History, Run, RunState
 TALLY_VERSION = 1
 # In place of an hour's start, for time from a clock that was never set.
 UNDATED = -math.inf
+STRETCHES_AT_ONCE = 2000
 
 
 class Conditions(NamedTuple):
@@ -127,7 +129,7 @@ def tally(
 ) -> Tally:
     """`airtime` is filled in the same pass."""
     surveys, subjects, occupancy = surveys or Surveys(history, site), subjects_of(site, period), Occupancy()
-    hours: dict[float, np.ndarray] = {}
+    hours: dict[float, np.ndarray] = defaultdict(lambda: np.zeros((len(subjects), len(COLUMN))))
 
     def hour_of(seconds: np.ndarray, synced: np.ndarray) -> np.ndarray:
         return np.where(synced, hour_starts(seconds, site.timezone), UNDATED)
@@ -136,15 +138,17 @@ def tally(
         starts, index = np.unique(hour, return_inverse=True)
         table = added_up(index * len(subjects) + subject, sums, (len(starts), len(subjects), len(COLUMN)))
         for start, rows in zip(starts.tolist(), table, strict=True):
-            hours[start] = rows + hours.get(start, 0)
+            hours[start] += rows
 
     runs = [run for run in history.runs() if run.state != RunState.REPLACED]
     stretches = stretches_of(history, runs, period)
     hour = hour_of(stretches["start"], stretches["synced"])
-    for subject, sums in times_of(stretches, site, period):
-        add(hour, subjects.index(subject), sums)
-        if airtime:
-            airtime.add_watching(subjects.index(subject), stretches, sums)
+    for first in range(0, len(stretches), STRETCHES_AT_ONCE):
+        some = slice(first, first + STRETCHES_AT_ONCE)
+        for subject, sums in times_of(stretches[some], site, period):
+            add(hour[some], subjects.index(subject), sums)
+            if airtime:
+                airtime.add_watching(subjects.index(subject), stretches[some], sums)
     for found in follow(history, site, period, surveys, occupancy):
         inwards = found.crossings["inwards"]
         for rows, sums in (
