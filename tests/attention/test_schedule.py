@@ -47,16 +47,13 @@ def read(tmp_path, content, zone="Europe/Paris"):
 )
 def test_a_schedule_as_it_is_really_saved(tmp_path, content):
     schedule = read(tmp_path, content)
-    assert (schedule.names, schedule.start.tolist(), schedule.end.tolist()) == (
-        ["café"],
-        [START],
-        [START + 15],
-    )
+    _, _, seconds = schedule.overlaps(np.array([0, START]), np.array([2 * START, START + 15]))
+    assert (schedule.names, seconds.tolist()) == (["café"], [15, 15])
 
 
 def test_a_play_with_no_end_lasts_until_the_next_and_one_may_span_a_change_of_clocks(tmp_path):
     schedule = read(tmp_path, "name,start,end\na,2026-10-24,\nb,2026-10-25 02:59:50,2026-10-25 02:00:05\n")
-    assert (schedule.end[0], schedule.end[1] - schedule.start[1]) == (schedule.start[1], 15)
+    assert (schedule.end[1], schedule.end[0] - schedule.start[0]) == (schedule.start[0], 15)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +80,7 @@ def test_a_bad_schedule_is_refused_with_its_cause(tmp_path, content, cause):
 
 def test_each_name_gets_the_people_and_the_looks_of_its_own_time():
     starts = NOON + 10.0 * np.arange(80)
-    schedule = Schedule.of(["dull", "bright"], np.arange(80) % 2, starts, starts + 10)
+    schedule = Schedule(["dull", "bright"], np.arange(80) % 2, starts.copy(), starts + 10)
     # Each is there for 2 s of the dull one and 3 s of the bright one, and most look at that.
     people = [person("." * 12 + ("L" if n % 4 else ".") * 10 + "...", n, 20 * n + 8) for n in range(40)]
     report = build_report(history(people, [watched(NOON, NOON + 600, 10)]), SIGN, schedule=schedule)
@@ -105,7 +102,7 @@ stretches = st.lists(
 @given(stretches, stretches)
 def test_overlaps_agree_with_counting_seconds(plays, stays):
     start, length, name = np.transpose(plays)
-    schedule = Schedule.of(list("abc"), name, 1.0 * start, 1.0 * (start + length))
+    schedule = Schedule(list("abc"), name, 1.0 * start, 1.0 * (start + length))
     showing = np.zeros((3, 500), bool)
     for first, seconds, index in plays:
         showing[index, first : first + seconds] = True

@@ -44,35 +44,30 @@ class Report:
     def __init__(self, site: Site, period: Period, tallied: Tally, absences: Absences = ()) -> None:
         self.site, self.period, self.names = site, period, tallied.subjects
         self.views, self.occupancy = tallied.views, tallied.occupancy or Occupancy()
-        self.occupancy.seconds = self.occupancy.seconds.round(5)
         self.baseline: Report | None = None
         self.airtime: Airtime | None = None
         self._absences, self._conditions = absences, tallied.conditions
         self._comparisons: dict[int, dict[str, Difference]] = {}
 
-        dated = tallied.starts != UNDATED
+        undated = int(UNDATED in tallied.starts[:1])
+        starts = tallied.starts[undated:]
         # Time that has not come yet is not missing.
         self._now = max(time.time(), tallied.extent.until) if math.isfinite(period.until) else math.inf
         self._extent = Period(
-            *(
-                own if math.isfinite(end) else seen
-                for own, end, seen in zip(
-                    period.within((-math.inf, self._now)), period, tallied.extent, strict=True
-                )
-            )
+            period.since if math.isfinite(period.since) else tallied.extent.since,
+            min(period.until, self._now) if math.isfinite(period.until) else tallied.extent.until,
         )
-        edges = _hour_edges(tallied.starts[dated], self._extent, site.timezone)
+        edges = _hour_edges(starts, self._extent, site.timezone)
         self._hour_starts = edges[:-1]
         self._edges = np.clip(edges, *self.period)
         self._table = np.zeros((len(self._hour_starts), *tallied.table.shape[1:]))
+        self._table[np.searchsorted(self._hour_starts, starts)] = tallied.table[undated:]
         # Rounded, so that the order in which tallies were added leaves no trace.
-        self._table[np.searchsorted(self._hour_starts, tallied.starts[dated])] = tallied.table[
-            np.count_nonzero(~dated) :
-        ]
         self._table.round(6, out=self._table)
+        self.occupancy.seconds = self.occupancy.seconds.round(5)
         self._add_due(self._table, self._edges)
 
-        self.undated = Totals(0, 0, tallied.table[~dated].sum(axis=0))
+        self.undated = Totals(0, 0, tallied.table[:undated].sum(axis=0))
         start, end = self._edges[[0, -1]].tolist() if len(self._table) else (0, 0)
         self.total = Totals(start, end, self._table.sum(axis=0) + self.undated.table * period.is_open)
 

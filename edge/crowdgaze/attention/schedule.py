@@ -1,8 +1,5 @@
 """Figures for each advert or display, from the times at which it was shown."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 
 from crowdgaze.attention.looks import SHORTEST_LOOK
@@ -11,50 +8,41 @@ from crowdgaze.attention.subjects import Subject
 from crowdgaze.attention.totals import COLUMN, added_up, as_sums, sums_of
 from crowdgaze.attention.watching import expanded
 
+_EMPTY = np.int8(127)
 
-@dataclass(frozen=True)
+
 class Schedule:
-    """Plays. Those of one name do not overlap."""
+    """Plays, as columns. It takes them over and sorts them in place, since there may be millions."""
 
-    names: list[str]
-    name: np.ndarray  # indices into `names`
-    start: np.ndarray  # Unix seconds
-    end: np.ndarray
-
-    @classmethod
-    def of(cls, names: list[str], name: np.ndarray, start: np.ndarray, end: np.ndarray) -> "Schedule":
-        """Takes plays in any order, and sorts them in place. Time that one name claims twice counts once."""
-        order = np.argsort(start, kind="stable")
-        for column in (name, start, end):
-            column[:] = column[order]
+    def __init__(self, names: list[str], name: np.ndarray, start: np.ndarray, end: np.ndarray) -> None:
+        """`name` has indices into `names`. Time that one name claims twice counts once."""
+        self.names, self.name, self.start, self.end = names, name, start, end
+        self._sort(np.argsort(start, kind="stable"))
         for number in range(len(names)):
             plays = np.flatnonzero(name == number)
             start[plays[1:]] = np.maximum(start[plays[1:]], np.maximum.accumulate(end[plays[:-1]]))
-        kept = slice(None) if (end > start).all() else end > start
-        return cls(names, name[kept], start[kept], end[kept])
+        # Grouped by length, so that one long play does not make every search go through all the short ones.
+        scale = np.where(end > start, np.frexp((end - start).astype(np.float32))[1].astype(np.int8), _EMPTY)
+        self._sort(np.lexsort((start, scale)))
+        powers, counts = np.unique(scale, return_counts=True)
+        groups = zip(powers.tolist(), np.cumsum(counts) - counts, np.cumsum(counts), strict=True)
+        self._groups = [(2.0**power, first, stop) for power, first, stop in groups if power != _EMPTY]
 
     def overlaps(self, start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Wherever a stretch of time meets a play: the stretch, the name and the seconds shared."""
         pairs = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0))]
-        for plays, starts, longest in self._by_length:
-            first = np.searchsorted(starts, start - longest)
-            stretch, later = expanded(np.maximum(np.searchsorted(starts, end) - first, 0))
-            play = plays[first[stretch] + later]
+        for longest, low, high in self._groups:
+            first, stop = low + np.searchsorted(self.start[low:high], (start - longest, end))
+            stretch, later = expanded(np.maximum(stop - first, 0))
+            play = first[stretch] + later
             shared = np.minimum(end[stretch], self.end[play]) - np.maximum(start[stretch], self.start[play])
             pairs.append((stretch[shared > 0], self.name[play[shared > 0]], shared[shared > 0]))
         stretch, name, shared = map(np.concatenate, zip(*pairs, strict=True))
         return stretch, name, shared
 
-    @cached_property
-    def _by_length(self) -> list[tuple[np.ndarray, np.ndarray, float]]:
-        """So that one long play does not make every search go through all the short ones."""
-        scale = (np.frexp(self.end - self.start)[1] + 1) // 2
-        groups = []
-        for power in np.unique(scale).tolist():
-            plays = np.flatnonzero(scale == power).astype(np.int32)
-            plays = plays[np.argsort(self.start[plays], kind="stable")]
-            groups.append((plays, self.start[plays], 4.0**power))
-        return groups
+    def _sort(self, order: np.ndarray) -> None:
+        for column in (self.name, self.start, self.end):
+            column[:] = column[order]
 
 
 class Airtime:

@@ -105,7 +105,7 @@ def _read(path: Path, encoding: str, zone: tzinfo | None) -> Schedule:
     if (endless := np.isnan(ends)).any():
         later = np.append(np.sort(starts), starts.max() + 2**31)
         ends[endless] = later[np.searchsorted(later, starts[endless], "right")]
-    return Schedule.of(list(names), np.frombuffer(name, np.intc), starts, ends)
+    return Schedule(list(names), np.frombuffer(name, np.intc), starts, ends)
 
 
 def _plays(file: TextIO) -> Iterator[tuple[int, str, str, str, str]]:
