@@ -15,7 +15,7 @@ from crowdgaze.attention.survey import view_of
 from crowdgaze.poses import History, Poses, Run, RunState
 
 # Enough to spread numpy's cost a call, and little enough to stay in the processor's cache.
-BATCH = 20_000
+BATCH = 15_000
 # No track is found again after this long.
 LOST_MS = 60_000
 # A person's number is their track's, plus this for each recording or live run before theirs.
@@ -54,8 +54,8 @@ class Stream:
                     if count >= max(BATCH, carried):
                         poses = Poses.join(held)
                         until = max(settled, poses.elapsed_ms[-1] - REACH)
-                        yield Window(poses, settled, until)
                         held = [poses[poses.elapsed_ms >= until - REACH]]
+                        yield Window(poses, settled, until)
                         count, carried, settled = 0, len(held[0]), until
             yield Window(Poses.join(held), settled, math.inf)
 
