@@ -44,6 +44,8 @@ def program() -> NoReturn:
 def main(argv: Sequence[str] | None = None) -> int:
     # numpy's BLAS would otherwise keep a thread and its buffers for every core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Huge pages make the heap count in steps of 2 MiB, holes included.
+    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     return run_program("crowdgaze", lambda: _dispatch(list(sys.argv[1:] if argv is None else argv)))
 
 
