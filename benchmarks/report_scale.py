@@ -48,7 +48,9 @@ def span_of_poses(rng: np.random.Generator, hour: float, first_track: int, appea
     for track in range(first_track, first_track + rng.poisson(17 * busy)):
         look = round(3 + rng.lognormal(1.6, 1.1)) % 150 if rng.random() < appeal else 0
         count, row = rng.integers(30, 45) + look, rng.uniform(0.25, 0.8)
-        step, x = np.arange(count), np.linspace(0, 1, count)
+        step, walking = np.arange(count), np.ones(count)
+        walking[(count - look) // 2 :][:look] = look < 12  # a long look is made standing
+        x = np.cumsum(walking) / walking.sum()
         rightwards = rng.random() < 0.55
         angle = np.full(count, 90.0 if rightwards else 270.0)
         angle[(count - look) // 2 :][:look] = 0 if rng.random() < 0.8 else 180
