@@ -91,6 +91,9 @@ def test_each_name_gets_the_people_and_the_looks_of_its_own_time():
     ]
     assert (ranked[0].sums.attention, ranked[0].sums.watched) == pytest.approx((60, 300))
     assert did_best(ranked)
+    later = Schedule(["late"], np.zeros(1, int), np.array([NOON + 900]), np.array([NOON + 990]))
+    ((_, sums),) = showings(build_report(history(people), SIGN, schedule=later), 0)
+    assert sums.why_missing == "not watching"
 
 
 stretches = st.lists(

@@ -190,15 +190,19 @@ class Report:
 
     def _add_due(self, table: np.ndarray, edges: np.ndarray) -> None:
         start, end, zone = edges[:-1], np.minimum(edges[1:], self._now), self.site.timezone
-        table[..., [COLUMN[name] for name in ("due", "in_force", "pending", "erased")]] = 0
+        table[..., [COLUMN[name] for name in ("due", "closed", "pending", "erased")]] = 0
         for part, setup in eras(self.site, self.period):
             for subject, _, held in versions(setup, self.site):
                 rows, held = table[:, self.names.index(subject)], part.within(held)
-                rows[:, COLUMN["in_force"]] += seconds_within(start, end, held, (), zone)
+                rows[:, COLUMN["closed"]] += seconds_within(start, end, held, (), zone)
                 for within, name in ((ALL_TIME, "due"), *self._absences):
                     rows[:, COLUMN[name]] += seconds_within(
                         start, end, held.within(within), setup.opening_hours, zone
                     )
+        table[..., COLUMN["not_in_force"]] = (
+            np.maximum(end - start, 0)[:, None] - table[..., COLUMN["closed"]]
+        )
+        table[..., COLUMN["closed"]] -= table[..., COLUMN["due"]]
         left = table[..., COLUMN["due"]] - sum(
             table[..., COLUMN[name]] for name in ("watched", "blind", "expired")
         )

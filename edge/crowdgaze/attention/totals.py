@@ -53,7 +53,9 @@ class Sums(NamedTuple):
     pending: float
     erased: float
     due: float  # all that could have been watched
-    in_force: float  # whether the site was open or not
+    # The rest of the time.
+    closed: float
+    not_in_force: float
 
     @property
     def judged(self) -> float:
@@ -87,8 +89,8 @@ class Sums(NamedTuple):
     def why_missing(self) -> str | None:
         if not self.missing:
             return None
-        if not self.due and not self.blind and not self.expired:
-            return "closed" if self.in_force else "not in force"
+        if not self.due and (self.closed or self.not_in_force):
+            return "closed" if self.closed else "not in force"
         lost = self.lost
         # A cause that is known says more than the silence around it.
         known = max(ABSENCES.values(), key=lost.__getitem__)
