@@ -58,6 +58,10 @@ class Sums(NamedTuple):
     not_in_force: float
 
     @property
+    def in_force(self) -> bool:
+        return bool(self.due or self.closed)
+
+    @property
     def judged(self) -> float:
         """The passers of whom it can be told whether they looked."""
         return self.passers - self.head_on
