@@ -138,9 +138,3 @@ def _natural_order(path: Path) -> tuple[list[str | int], str]:
     """Puts frame9 before frame10."""
     parts = re.split(r"(\d+)", path.stem.lower())
     return [int(part) if part.isdecimal() else part for part in parts], path.name
-
-
-def __getattr__(name: str) -> type:
-    if name != "VideoFile":
-        raise AttributeError(name)
-    return __import__("crowdgaze.sources.video", fromlist=[name]).VideoFile

@@ -8,7 +8,7 @@ from crowdgaze.config.site import View
 from crowdgaze.direction.bundle import SHIPPED_MODEL, Bundle
 from crowdgaze.direction.model import DirectionModel
 from crowdgaze.errors import CrowdgazeError
-from crowdgaze.sources.recordings import VideoFile
+from crowdgaze.sources.video import VideoFile
 from crowdgaze.system.console import note
 from crowdgaze_export.adapting.adaptation import adapt, label_walkers, require_enough
 from crowdgaze_export.adapting.footage import Footage, read_clip, watch

@@ -13,7 +13,7 @@ from crowdgaze.direction.model import DirectionModel
 from crowdgaze.errors import CrowdgazeError, SourceError
 from crowdgaze.heads import Frame, Sighting
 from crowdgaze.pipeline import Pipeline
-from crowdgaze.sources.recordings import VideoFile
+from crowdgaze.sources.video import VideoFile
 from crowdgaze.system.console import note
 
 # Frames closer than this show nothing new.

@@ -29,10 +29,11 @@ def save_crops(footage: Footage, folder: Path) -> dict[str, int]:
             by_class[CLASS_NAMES[nearest_class(poses["angle"][row])]].append(row)
     counts = {}
     for name, members in by_class.items():
-        (folder / name).mkdir(parents=True, exist_ok=True)
+        (folder / name).mkdir(0o700, parents=True, exist_ok=True)
         for row in _spread(members, _MOST_OF_A_CLASS):
             pose, picture = poses[row], footage.crops[row].repeat(_ZOOM, axis=0).repeat(_ZOOM, axis=1)
             file = f"clip{pose['clip'] + 1}_track{pose['track']:05}_frame{pose['frame']:06}.png"
+            (folder / name / file).touch(0o600)
             (folder / name / file).write_bytes(cv2.imencode(".png", picture)[1].tobytes())
         counts[name] = min(len(members), _MOST_OF_A_CLASS)
     return counts
