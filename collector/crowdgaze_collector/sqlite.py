@@ -10,6 +10,7 @@ from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 from msgspec.structs import astuple, fields
 
@@ -68,7 +69,10 @@ class SqliteShard:
     def select(
         self, table: type[Row], columns: str, where: str = "1", parameters: Sequence[str | int] = ()
     ) -> Sequence[Sequence[Any]]:
-        return self._query(f"SELECT {columns} FROM {table.table} WHERE {where}", parameters)
+        # As one value: fetching rows would queue for the GIL after each, behind a busy event loop.
+        rows = f"SELECT json_array({columns}) AS cells FROM {table.table} WHERE {where}"
+        ((text,),) = self._query(f"SELECT group_concat(cells) FROM ({rows})", parameters)
+        return msgspec.json.decode(f"[{text or ''}]")
 
     def poses(self, device: str, wanted: Sequence[Seqs]) -> np.ndarray:
         values = ", ".join(f"({place}, ?, ?, ?)" for place in range(len(wanted)))

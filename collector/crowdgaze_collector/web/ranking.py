@@ -17,7 +17,7 @@ from crowdgaze_collector.sites import SiteRecord
 from crowdgaze_collector.web.dates import Gap, days_of, days_with_data
 from crowdgaze_collector.web.questions import DAY, Question
 
-ORDERS = {"share": "share who looked", "passers": "passers", "change": "change", "name": "name"}
+ORDERS = ("share", "passers", "change", "name")
 TREND_WIDTH, TREND_HEIGHT = 128, 32
 
 

@@ -56,7 +56,7 @@ class Reading:
         question = Question.of(request, *_KEYS, "sort").with_range(today)
         if not question.has_dates:
             question = question.on_days(today - (USUAL_DAYS - 1) * DAY, today)
-        order = question.choice("sort", tuple(ranking.ORDERS)) or "share"
+        order = question.choice("sort", ranking.ORDERS) or "share"
 
         def page() -> web.Response:
             records = self._chosen_or_all(question, devices)
