@@ -58,7 +58,9 @@ def test_one_frame_is_never_a_look(fps):
 @pytest.mark.parametrize(
     ("angle", "confidence", "poses", "watchers"),
     [
-        (10, 0.7, 3, 1),
+        (5, 0.7, 3, 1),
+        (25, 0.9, 3, 1),
+        (25, 0.8, 3, 0),
         (40, 0.98, 3, 1),
         (40, 0.7, 7, 0),
         (40, 0.7, 11, 1),

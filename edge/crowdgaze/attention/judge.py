@@ -16,8 +16,10 @@ from crowdgaze.attention.walks import Walks, find_walks
 from crowdgaze.config.site import Door, Target
 from crowdgaze.poses import Poses
 
-# Degrees between a head and its walk. Less may be an error in either, and no neck turns much further.
-TURNED, NECK = 50, 125
+# Degrees between a head and its walk: from what may be an error in either, to a turn that counts in full.
+TURNED = (40, 70)
+# No neck turns much further.
+NECK = 125
 # The most that a pose counts for when its person has only slowed, which a tracker's slip can fake.
 SLOWING = 0.5
 # It counts a little against, or a long walk at a target would add its errors up to a look.
@@ -95,9 +97,9 @@ class Judge:
 
         def most_evidence(rows: np.ndarray) -> np.ndarray:
             towards = off_target(target, self.survey, place[:, rows], walks.course[rows]) > off[rows]
-            turned = towards & (self.turned[rows] >= TURNED)
-            return np.where(
-                turned | walks.still[rows], 1, np.where(walks.slowed[rows], SLOWING, WALKING_AT_IT)
+            turned = np.interp(self.turned[rows] * towards, TURNED, (WALKING_AT_IT, 1))
+            return np.maximum(
+                turned, np.where(walks.still[rows], 1, np.where(walks.slowed[rows], SLOWING, -1))
             )
 
         sure = in_zone & (poses.confidence >= UNSURE_BELOW) & (walks.slowed | (self.turned <= NECK))

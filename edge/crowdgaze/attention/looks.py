@@ -76,7 +76,7 @@ class Timeline:
         sure, facing = sure[steady], facing[steady]
         clock = clock[steady] + REACH * np.cumsum(~follows)
         # A doubtful pose near the edge of the tolerance is weak evidence: errors mostly land there.
-        clear = off[sure] <= (confidence[sure] - UNSURE_BELOW) / (CERTAIN - UNSURE_BELOW)
+        clear = off[sure] <= ((confidence[sure] - UNSURE_BELOW) / (CERTAIN - UNSURE_BELOW)) ** 2
         weight = np.where(clear, 1, np.where(facing, WEAK, -1))
         looks.faced[sure] = _sum_near(weight * self.step[sure], clock, EVIDENCE_REACH) >= SHORTEST_LOOK
         weight = np.minimum(weight, most_evidence(sure))
