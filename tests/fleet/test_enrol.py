@@ -119,6 +119,7 @@ def test_a_bad_invite_is_refused_unsent(tmp_path, monkeypatch, capsys, word, cau
     assert cause in capsys.readouterr().err and not any(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_enrolling_and_uploading_go_through_a_proxy(tmp_path, invite, crowdgaze):
     with (
         Collector(tmp_path / "collector", (), *server_certificate(tmp_path)) as collector,

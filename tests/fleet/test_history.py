@@ -131,6 +131,7 @@ def test_not_watching_blind_and_not_received_are_told_apart(collector, name):
 
 
 @pytest.mark.parametrize("zone", ["Asia/Kathmandu", "Australia/Lord_Howe"])
+@pytest.mark.slow
 def test_stored_totals_always_equal_fresh_ones(tmp_path, shards, receiver, crowdgaze, monkeypatch, zone):
     scene = f"timezone: {zone}\ntargets: [{{name: window}}, {{name: wall, line: [[0, 1], [1, 1]]}}]\n"
     name, device, chance = "pi-1", Device(tmp_path, receiver.url, extra=scene), random.Random(zone)

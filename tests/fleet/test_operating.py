@@ -30,6 +30,7 @@ def tables_naming(collector, device):
         return {table.table for table in tables if shard.select(table, "device", "device = ?", (device,))}
 
 
+@pytest.mark.slow
 def test_an_erased_period_stays_gone(collector, name, crowdgaze, erase):
     device, neighbour = collector.enrol(name), collector.enrol(f"{name}-b")
     for each in (device, neighbour):

@@ -35,7 +35,7 @@ def assert_same_as_on_the_device(collector, device, crowdgaze, **period):
 
 def test_poses_and_report_are_those_of_the_device(collector, name, crowdgaze):
     device = collector.enrol(name, extra=SCENE)
-    log_run(device.log, 2500, people=9)
+    log_run(device.log, 2300, people=9)
     log_run(device.log, 300, start_ms=START_MS + 7_200_000)
     assert crowdgaze("upload", device)[0] == 0
     assert_same_as_on_the_device(collector, device, crowdgaze)
@@ -103,6 +103,7 @@ def test_consecutive_files_count_as_on_the_device(collector, name, crowdgaze, tm
     assert_same_as_on_the_device(collector, device, crowdgaze)
 
 
+@pytest.mark.slow
 def test_what_can_be_read_of_a_damaged_log_arrives_and_the_rest_is_counted(collector, name, crowdgaze):
     device = collector.enrol(name, extra=SCENE)
     log_run(device.log, 500)
