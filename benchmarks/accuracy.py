@@ -32,6 +32,8 @@ SCENES = {
     "scenes/corridor": (0.88, 0.85),
     "scenes/shopfront": (0.88, 0.85),
 }
+# The largest share of `frame_angle` that may be over 110 degrees from the walk. For `angle` it is 1%.
+REVERSED = {"pets09": 0.023, "stadtmitte": 0.037, "corridor": 0.095, "shops": None}
 TIMED = ("pets09", "scenes/mall", "scenes/shops", "scenes/station", "scenes/terrace")
 
 
@@ -82,8 +84,14 @@ def scene_figures(data: Path) -> Iterator[Figure]:
         np.mean([f1 for f1, _ in SCENES.values()]),
     )
     yield Figure("mean F1", mean, ">=", round(target, 3), 0.007)
-    yield Figure("pets09 frame_angle mean error", scores["pets09"]["frame_angle_mean_error"], "<=", 36, 0.4)
-    yield Figure("pets09 angle mean error", scores["pets09"]["angle_mean_error"], "<=", 30, 0.4)
+    yield Figure("pets09 frame_angle mean error", scores["pets09"]["frame_angle_mean_error"], "<=", 32, 0.4)
+    yield Figure("pets09 angle mean error", scores["pets09"]["angle_mean_error"], "<=", 28, 0.4)
+    for name, most in REVERSED.items():
+        if most:
+            yield Figure(
+                f"{name} frame_angle beyond 110", scores[name]["frame_angle_beyond_110"], "<=", most, 0.02
+            )
+        yield Figure(f"{name} angle beyond 110", scores[name]["angle_beyond_110"], "<=", 0.01, 0.015)
 
 
 def accuracy_figures(data: Path) -> Iterator[Figure]:
@@ -95,10 +103,10 @@ def accuracy_figures(data: Path) -> Iterator[Figure]:
     yield Figure("real heads calibration error", real.calibration_error, "<=", 0.05, 0.005)
     turning = kept_out_heads.pointing04(data).errors(model)
     yield Figure("pointing04 mean error", turning.degrees.mean(), "<=", 10, 0.1)
-    glances = [
-        g for seed in range(101, 105) for g in scenarios.glances_followed(scenarios.glancers(data, seed))
-    ]
-    yield Figure("glances followed", np.mean(glances), ">=", 0.9, 0.026)
+    for name, seconds, head in (("", 1.5, None), (" at 11 px", 1, 11), (" at 20 px", 1, 20)):
+        scenes = (scenarios.glancers(data, seed, seconds, head) for seed in range(101, 105))
+        followed = [glance for scene in scenes for glance in scenarios.glances_followed(scene)]
+        yield Figure(f"glances followed{name}", np.mean(followed), ">=", 0.95, 0.026)
 
 
 def _side_by_side(name: str, video: Path, compared: Path, target: float) -> Iterator[Figure]:

@@ -1,5 +1,6 @@
 """Direction error on heads that no shipped weight has seen."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 from crowdgaze.angles import nearest_class, turn
 from crowdgaze.crops import cut, resize_crop
 from crowdgaze.direction.model import DirectionModel
+from crowdgaze_export.data.examples import Examples
 from crowdgaze_export.recipes import photos
 from crowdgaze_export.recipes.head_samples import sprite_patch
 from crowdgaze_export.recipes.sprites import PATCH, PATCH_HEAD, head_sprites
@@ -37,9 +39,14 @@ class HeadSet:
     pictures: list[np.ndarray]
     angles: np.ndarray
     names: np.ndarray
+    hair: Sequence[str] = ()  # its colour, where that is known
+
+    def examples(self, size: int = 20) -> Examples:
+        crops = np.stack([resize_crop(resize_crop(picture, size)) for picture in self.pictures])
+        return Examples(crops, self.angles, np.unique(self.names, return_inverse=True)[1])
 
     def errors(self, model: DirectionModel, size: int = 20, grey: bool = False) -> Errors:
-        crops = np.stack([resize_crop(resize_crop(picture, size)) for picture in self.pictures])
+        crops = self.examples(size).crops
         if grey:
             crops = np.stack(
                 [cv2.cvtColor(cv2.cvtColor(c, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR) for c in crops]
@@ -77,5 +84,8 @@ def avatar_heads(data: Path, count: int = 4000) -> HeadSet:
     rendered, margin = head_sprites(data, count, seed=11, kept_out=True), (PATCH - PATCH_HEAD) // 2
     patches = [sprite_patch(rng, rendered["sprites"], index, backdrops) for index in range(count)]
     return HeadSet(
-        [p[margin:-margin, margin:-margin] for p in patches], rendered["angles"], rendered["avatars"]
+        [p[margin:-margin, margin:-margin] for p in patches],
+        rendered["angles"],
+        rendered["avatars"],
+        rendered["hair"],
     )

@@ -10,9 +10,16 @@ from benchmarks import kept_out_heads
 from crowdgaze.angles import CLASS_NAMES, nearest_class
 from crowdgaze.direction.model import DirectionModel
 from crowdgaze_export.render.avatar import avatar_files, load_avatar
-from crowdgaze_export.render.wardrobe import skin_colour
+from crowdgaze_export.render.wardrobe import HAIR_NAMES, skin_colour
 from harness import scenarios
 from harness.data import DATA
+
+HAIR = {
+    "dark": HAIR_NAMES[:2],
+    "brown or red": HAIR_NAMES[2:4],
+    "fair": HAIR_NAMES[4:6],
+    "grey": HAIR_NAMES[6:],
+}
 
 
 def table(header: list[str], rows: list[list[str]]) -> None:
@@ -49,17 +56,15 @@ def direction_tables(data: Path) -> None:
         )
     for avatar in avatars:
         groups["female" if "_F_" in avatar.name else "male"].append(avatar.name)
+    members = {
+        f"{group} ({len(names)})": np.isin(sets["Avatars"].names, names) for group, names in groups.items()
+    }
+    members |= {f"{name} hair": np.isin(sets["Avatars"].hair, colours) for name, colours in HAIR.items()}
     rows = [
-        [
-            view,
-            *(
-                f"{errors['Avatars'][view].degrees[np.isin(sets['Avatars'].names, n)].mean():.1f}"
-                for n in groups.values()
-            ),
-        ]
+        [view, *(f"{errors['Avatars'][view].degrees[chosen].mean():.1f}" for chosen in members.values())]
         for view in ("10 px", "20 px", "20 px, grey")
     ]
-    table(["Avatars", *(f"{group} ({len(names)})" for group, names in groups.items())], rows)
+    table(["Avatars", *members], rows)
 
 
 def condition_table(data: Path) -> None:

@@ -135,6 +135,7 @@ def test_saved_crops_come_back_as_a_dataset_grouped_by_track(tmp_path, capsys):
     assert "pictures of people's heads" in capsys.readouterr().err
     examples, model = load_dataset(tmp_path), DirectionModel.load()
     tracks = {file.name.split("_")[1] for file in tmp_path.glob("*/*.png")}
+    assert not any(file.stat().st_mode & 0o077 for file in tmp_path.glob("*/*.png"))
     assert len(set(examples.groups)) == len(tracks) >= 5
     assert np.median(abs(turn(model.decode(model.probabilities(examples.crops))[0], examples.angles))) < 25
     assert main(command) == 1

@@ -13,21 +13,23 @@ from crowdgaze.vision.perspective import Perspective
 
 # The widths of bell curves, in seconds: of a first estimate, which a glance must show in,
 # and of the past and the future readings that then refine it, as far as they agree with it.
-GLANCE_SECONDS, PAST_SECONDS, FUTURE_SECONDS = 0.3, 1.0, 0.5
-AGREEMENT = 1.5
-HABIT_SECONDS = 1.2
-FLOOR = 0.03
+GLANCE_SECONDS, PAST_SECONDS, FUTURE_SECONDS = 0.25, 1.0, 0.5
+AGREEMENT = 2  # the power to which that is raised
+HABIT_SECONDS = 1.2  # over which a head does not turn about and back
+FLOOR = 0.05  # the weight that even an impossible reading keeps
 
+# Speeds are in head heights a second.
 COURSE_SECONDS = 0.7
 SIZE_JITTER = 0.04  # of its log
-WANDER = 0.3  # head heights a second that are no walk: a bob, a nod or a lean
+WANDER = 0.3  # a speed that is no walk, but a bob, a nod or a lean
 SLOWEST = 2.0  # below this, people shuffle any way
 STEADY = 3.5  # standard errors of speed
-NECK = 95  # degrees that a walker's head can be from their course
-DOUBTS = 1
-STRAINED = 15
-USUAL_NECK = 55
-OVERRULED = 0.7  # what is left of the certainty of a head that had to be overruled
+
+# In degrees from a walker's course.
+NECK = 92
+STRAINED = 10  # a head read up to this far beyond its reach is held back; one read further off is misread
+USUAL_NECK = 55  # the spread of where a misread head really faces
+OVERRULED = 0.7  # and the share of certainty that is left to it
 
 Decoder = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 _DIRECTIONS = len(CLASS_ANGLES)
@@ -56,7 +58,7 @@ def _walks(
     speed = np.hypot(across, nearer) + 1e-9
     steady &= speed > SLOWEST
     error = np.sqrt(nearer_doubt * across**2 + doubt * nearer**2) / speed**2
-    return np.degrees(np.arctan2(across, nearer)), np.where(steady, NECK + DOUBTS * np.degrees(error), 360)
+    return np.degrees(np.arctan2(across, nearer)), np.where(steady, NECK + np.degrees(error), 360)
 
 
 def facing(

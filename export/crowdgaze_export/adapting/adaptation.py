@@ -27,6 +27,7 @@ MOST_FORGETTING_DEGREES = 3.0
 # More would outweigh the shipped examples, and long footage would be refused for forgetting.
 _MOST_SITE_CROPS = 1800
 _LONGEST_STEP_SECONDS = 1.0
+_JUDGING_EFFORT = 0.2  # a short tuning gains less, so the verdict errs on the safe side
 # Many heads look away from their path, and a hinge would make each of them a support vector.
 _SETTINGS = Settings("squared", 0.007, (0.2, 0.4, 0.4), 0)
 
@@ -111,9 +112,9 @@ def adapt(walkers: Walkers, shipped: DirectionModel) -> tuple[Trained, Verdict]:
     elsewhere, known = known[:UNSEEN_EXAMPLES], known[UNSEEN_EXAMPLES:]
     known = replace(known, groups=known.groups + site.groups.max() + 1)
 
-    def fit(allowed: np.ndarray) -> Trained:
+    def fit(allowed: np.ndarray, effort: float) -> Trained:
         rows = np.random.default_rng(0).permutation(np.flatnonzero(allowed & ~walkers.doubtful))
-        tuned = tune_network(embedding, site[rows], known)
+        tuned = tune_network(embedding, site[rows], known, effort)
         return train(
             SiteExamples.concatenate(site[rows[:_MOST_SITE_CROPS]], known), tuned, settings=_SETTINGS
         )
@@ -121,8 +122,10 @@ def adapt(walkers: Walkers, shipped: DirectionModel) -> tuple[Trained, Verdict]:
     errors = np.empty(len(site))
     for stretch in tqdm(np.unique(walkers.stretch), "judging", leave=False, disable=None):
         kept_out = walkers.stretch == stretch
-        errors[kept_out] = _errors(DirectionModel(make_bundle(fit(~kept_out))), site[kept_out])
-    trained = fit(np.ones(len(site), bool))
+        errors[kept_out] = _errors(
+            DirectionModel(make_bundle(fit(~kept_out, _JUDGING_EFFORT))), site[kept_out]
+        )
+    trained = fit(np.ones(len(site), bool), 1)
     adapted = DirectionModel(make_bundle(trained))
     figures = _errors(shipped, site), errors, _errors(shipped, elsewhere), _errors(adapted, elsewhere)
     return trained, Verdict(*(round(float(each.mean()), 2) for each in figures))

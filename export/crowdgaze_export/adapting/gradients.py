@@ -24,9 +24,10 @@ def _convolution(node: NodeProto, maps: np.ndarray, kernel: np.ndarray, bias: np
 
     def back(gradient: np.ndarray) -> tuple[np.ndarray, ...]:
         flat, (height, width) = gradient.reshape(len(rows), -1), gradient.shape[1:3]
-        by_window, by_pixel = (flat @ matrix).reshape(windows.shape), np.zeros_like(padded)
+        by_pixel, taps = np.zeros_like(padded), matrix.reshape(len(kernel), side, side, -1)
         for y, x in product(range(side), repeat=2):
-            by_pixel[:, y::stride, x::stride][:, :height, :width] += by_window[:, :, :, y, x]
+            by_tap = (flat @ taps[:, y, x]).reshape(len(maps), height, width, -1)
+            by_pixel[:, y::stride, x::stride][:, :height, :width] += by_tap
         by_weight = np.moveaxis((flat.T @ rows).reshape(len(kernel), side, side, -1), 3, 1)
         return by_pixel[:, pad:, pad:][:, : maps.shape[1], : maps.shape[2]], by_weight
 
@@ -57,12 +58,12 @@ _LAYERS: dict[str, Callable[..., Pass]] = {
 
 
 class TunableNetwork:
-    """Change `weights` in place, then take the network back as bytes."""
+    """Change `weights` in place, then take it back as bytes. The first `frozen` convolutions stay."""
 
-    def __init__(self, network: bytes) -> None:
+    def __init__(self, network: bytes, frozen: int = 0) -> None:
         self._model = onnx.shape_inference.infer_shapes(onnx.load_from_string(network))
         graph = self._model.graph
-        first = [node.op_type for node in graph.node].index("Conv")
+        first = [index for index, node in enumerate(graph.node) if node.op_type == "Conv"][frozen]
         self._output, self._input = graph.output[0].name, graph.node[first].input[0]
         last = [node.output[0] for node in graph.node].index(self._output)
         self._nodes = graph.node[first : last + 1]

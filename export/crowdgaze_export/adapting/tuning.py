@@ -12,17 +12,19 @@ from crowdgaze_export.data.examples import Examples, soft_labels
 _OWN, _KNOWN = 40, 24  # in a batch
 _PASSES, _MOST_STEPS, _WARMING_STEPS = 60, 3000, 150
 _RATE = 0.035  # of each layer's own spread of weights
+_FROZEN = 3  # the first layers see only edges and colours, and would take half of the time
 _LOOSENESS = 1.5
 _DISGUISED = 0.7  # the share of crops that are recoloured, and of those that are patched
 _HOLD = 4.0  # how firmly a known head's embedding is held where it was
 _CLASSES = np.arange(len(CLASS_ANGLES))
 
 
-def tune_network(embedding: bytes, own: Examples, known: Examples) -> bytes:
-    rng, network, embed = np.random.default_rng(0), TunableNetwork(embedding), Network(embedding)
+def tune_network(embedding: bytes, own: Examples, known: Examples, effort: float = 1) -> bytes:
+    """`effort` is the share of the steps to take."""
+    rng, network, embed = np.random.default_rng(0), TunableNetwork(embedding, _FROZEN), Network(embedding)
     embedded = embed(known.crops)[0]
     readout, hold = _fit_readout(embedded, known), _HOLD / embedded.var(axis=0).sum()
-    steps = min(_PASSES * len(own) // _OWN, _MOST_STEPS)
+    steps = round(effort * min(_PASSES * len(own) // _OWN, _MOST_STEPS))
     # A head that the site shows from one side only teaches the other side too.
     own, known = (Examples.concatenate(part, part.mirrored()) for part in (own, known))
     adams = {name: _Adam(weight, _RATE * weight.std()) for name, weight in network.weights.items()}

@@ -2,14 +2,16 @@
 
 import argparse
 import os
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
+import cv2
+import torch
+
 import crowdgaze
+from crowdgaze.vision.detector import WEIGHTS
 from crowdgaze_export.data import shipped_examples
-from crowdgaze_export.recipes.build import Build, one_thread
 from crowdgaze_export.recipes.detector_build import DetectorBuild
+from crowdgaze_export.recipes.direction_build import DirectionBuild
 
 MORE = ("human-dataset", "clothing-dataset-small", "GroceryStoreDataset")
 
@@ -27,7 +29,10 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, help="write here, and leave the shipped files alone")
     parser.add_argument("--scale", type=float, default=1, help="the share of the full training to do")
     parser.add_argument("--more", type=Path, help=f"the folder with clones of {', '.join(MORE)}")
-    parser.add_argument("--only-detector", action="store_true", help="leave the direction models alone")
+    for part, other in (("detector", "direction models"), ("direction", "detector")):
+        parser.add_argument(
+            f"--only-{part}", dest="only", action="store_const", const=part, help=f"leave the {other} alone"
+        )
     args = parser.parse_args()
     if not args.data:
         parser.error("give the data folder, or set CROWDGAZE_DATA")
@@ -40,16 +45,16 @@ def main() -> None:
     args.work.mkdir(parents=True, exist_ok=True)
     assets = args.output or Path(crowdgaze.__file__).parent / "assets"
     detector = DetectorBuild(args.data, args.more, args.work, args.scale)
-    build = Build(args.data, args.work, args.scale, detector.result)
-    steps = [detector.run] if args.only_detector else [detector.run, build.teacher]
-    with ProcessPoolExecutor(2, get_context("spawn"), one_thread) as pool:
-        for job in [pool.submit(step) for step in steps]:
-            job.result()
-    detector.ship(assets)
-    if not args.only_detector:
-        one_thread()
-        build.direction()
-        build.ship(assets, assets / "examples.npz" if args.output else shipped_examples.PATH)
+    # So that the result does not depend on the number of cores.
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+    if args.only != "direction":
+        detector.run()
+        detector.ship(assets)
+    if args.only != "detector":
+        finder = WEIGHTS if args.only else detector.result
+        examples = assets / "examples.npz" if args.output else shipped_examples.PATH
+        DirectionBuild(args.data, args.more, args.work, args.scale, finder).run(assets, examples)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,8 @@
 """The steps that make the shipped detector. One whose result is in the work folder is not run again."""
 
-import pickle
 import shutil
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -16,7 +13,7 @@ from crowdgaze_export.recipes import photos, sprites
 from crowdgaze_export.recipes.crowds import Crowds
 from crowdgaze_export.recipes.cutouts import Cutout, Cutter, download_blazepose
 from crowdgaze_export.recipes.detector import Pictures, export_detector, train_detector
-from crowdgaze_export.recipes.fitting import scaled, untrained
+from crowdgaze_export.recipes.fitting import kept, scaled, untrained
 from crowdgaze_export.recipes.framing import train_framing
 from crowdgaze_export.recipes.head_finding import mistakes, with_found_heads
 from crowdgaze_export.recipes.networks import HeadMap, export_framing, framing_network
@@ -27,7 +24,6 @@ RENDERS = 16_000
 # Pictures, steps and learning rate. The first round's detector mines the photos for the second.
 ROUNDS = {1: (16_000, 3_000, 0.02), 2: (120_000, 40_000, 0.012)}
 FRAMING_PICTURES, FRAMING_STEPS = 32_000, 13_000
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -41,12 +37,6 @@ class DetectorBuild:
     def result(self) -> Path:
         return self.work / f"detector{max(ROUNDS)}"
 
-    def _kept(self, name: str, make: Callable[[], T]) -> T:
-        path = self.work / f"{name}.pickle"
-        if not path.exists():
-            path.write_bytes(pickle.dumps(make()))
-        return pickle.loads(path.read_bytes())
-
     def _cut_out(self) -> list[tuple[photos.Photo, list[Cutout]]]:
         people = photos.pedestrians(self.data, "train") + photos.groups(self.data, "train")
         people += photos.more_groups(self.more, self.data) if self.more else []
@@ -57,8 +47,8 @@ class DetectorBuild:
         if (self.result / framing.NETWORK).exists():
             return
         count = scaled(RENDERS, self.scale)
-        renders = self._kept("bodies", lambda: sprites.body_sprites(self.data, count, seed=2))
-        labelled = self._kept("cutouts", self._cut_out)
+        renders = kept(self.work / "bodies.pickle", lambda: sprites.body_sprites(self.data, count, seed=2))
+        labelled = kept(self.work / "cutouts.pickle", self._cut_out)
         # Only the pedestrians were filmed from where cameras hang, so they count twice.
         real = [cutout for photo, cutouts in labelled for cutout in cutouts * (2 if photo.view else 1)]
         groups = [photo for photo, _ in labelled if not photo.view]

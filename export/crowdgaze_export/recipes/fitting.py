@@ -1,15 +1,17 @@
-"""The training loop of both networks."""
+"""The training loop of the small networks, and what their recipes share."""
 
+import pickle
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 Module = TypeVar("Module", bound=nn.Module)
+T = TypeVar("T")
 MOMENTUM = 0.9
 WEIGHT_DECAY = 0.03
 _REPORT_STEPS = 250
@@ -21,14 +23,21 @@ def scaled(count: int, scale: float) -> int:
     return max(round(count * scale), 8)
 
 
+def kept(path: Path, make: Callable[[], T]) -> T:
+    """What `make` gives, or gave in an earlier run."""
+    if not path.exists():
+        path.write_bytes(pickle.dumps(make()))
+    return pickle.loads(path.read_bytes())
+
+
 def untrained(make: Callable[[], Module]) -> Module:
     torch.manual_seed(1)
     return make().to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
 
 
-def quickly(network: nn.Module, crops: np.ndarray) -> Tensor:
+def quickly(network: nn.Module, crops: Tensor) -> Tensor:
     with torch.autocast("cpu", enabled=_HAS_BFLOAT16):
-        return network(torch.from_numpy(np.ascontiguousarray(crops))).float()
+        return network(crops).float()
 
 
 class Progress:

@@ -7,7 +7,8 @@ import numpy as np
 from crowdgaze.crops import cut
 from crowdgaze.vision.detector import Detector
 from crowdgaze.vision.features import USUAL
-from crowdgaze.vision.geometry import separation
+from crowdgaze.vision.framing import Framer
+from crowdgaze.vision.geometry import separation, within
 from crowdgaze_export.recipes.photos import Photo
 from crowdgaze_export.recipes.scenery import SIDE
 
@@ -32,3 +33,32 @@ def mistakes(images: list[np.ndarray], detector: Detector) -> list[np.ndarray]:
         for x, y, size in found.heads[found.chance > 0.3][:4].tolist():
             views.append(cut(image, x, y + 1.5 * size, size / USUAL, 3 * SIDE // 2, 3 * SIDE // 2))
     return views
+
+
+def _framed(image: np.ndarray, detector: Detector, framer: Framer, least_chance: float) -> np.ndarray:
+    found = framer.checked(image, detector.in_photo(image))
+    return found.heads[found.chance > least_chance]
+
+
+def with_framed_heads(photo: Photo, detector: Detector, framer: Framer) -> Photo:
+    """With all that may be a boxed person's head, and each framed as the device would frame it.
+
+    The bar is low, since rear views are the least sure. The teacher throws out what is no head.
+    """
+    if photo.view:  # which holds for one pedestrian, and for no bystander
+        photo = photo if len(photo.heads) else with_found_heads(photo, detector)
+        found = np.empty((0, 3))
+    else:
+        found = _framed(photo.image, detector, framer, 0.5)
+        found = found[within(found, photo.people).any(axis=1) & (found[:, 2] >= 12)]
+        found = found[(separation(found, photo.heads) > 0.8).all(axis=1)]
+    known = photo.heads.copy()
+    if len(known):
+        known[:, :3] = framer.look(photo.image, known[:, :3])[0]
+    return replace(photo, heads=np.vstack([known, np.column_stack([found, np.full(len(found), np.nan)])]))
+
+
+def with_false_heads(image: np.ndarray, detector: Detector, framer: Framer) -> Photo:
+    """A photo of nobody, with what the device might take for heads in it."""
+    found = _framed(image, detector, framer, 0.25)[:6]
+    return Photo("", image, np.column_stack([found, np.full(len(found), np.nan)]))

@@ -83,7 +83,7 @@ def framing_network() -> nn.Sequential:
 
 
 def direction_network() -> nn.Sequential:
-    """From uint8 BGR crops, channels last, to a logit for each of BINS."""
+    """From uint8 BGR crops, channels last, to a logit for each of BINS, and one for background."""
     return nn.Sequential(
         Standardise(),
         _layer(3, 16),
@@ -97,7 +97,7 @@ def direction_network() -> nn.Sequential:
         _dense(96 * (CROP_SIZE // 8) ** 2, 128),
         nn.ReLU(),
         _dense(128, EMBEDDING),
-        nn.Linear(EMBEDDING, BINS),
+        nn.Linear(EMBEDDING, BINS + 1),
     )
 
 

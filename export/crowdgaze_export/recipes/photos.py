@@ -111,9 +111,11 @@ def goods(more: Path) -> list[np.ndarray]:
     return [cv2.resize(image, None, fx=0.4, fy=0.4, interpolation=cv2.INTER_AREA) for image in images]
 
 
-def random_view(rng: np.random.Generator, image: np.ndarray, width: int, height: int) -> np.ndarray:
-    """Some part of a photo at some scale, from busy to nearly plain."""
-    step = min(np.exp(rng.uniform(-1.8, 0.5)), image.shape[1] / width, image.shape[0] / height)
+def random_view(
+    rng: np.random.Generator, image: np.ndarray, width: int, height: int, widest: float = 0.5
+) -> np.ndarray:
+    """Some part of a photo at some scale, from busy to nearly plain. `widest` bounds the scale's log."""
+    step = min(np.exp(rng.uniform(-1.8, widest)), image.shape[1] / width, image.shape[0] / height)
     x = rng.uniform(0, image.shape[1] - width * step + 0.01) + width * step / 2
     y = rng.uniform(0, image.shape[0] - height * step + 0.01) + height * step / 2
     return cut(image, x, y, step, width, height)

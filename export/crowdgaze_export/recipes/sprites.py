@@ -6,57 +6,67 @@ from pathlib import Path
 import numpy as np
 
 from crowdgaze_export.recipes.cutouts import Cutout
-from crowdgaze_export.render.avatar import avatar_files, load_avatar
+from crowdgaze_export.render.avatar import Avatar, avatar_files, load_avatar
 from crowdgaze_export.render.likeness import make_lifelike
 from crowdgaze_export.render.posture import Posture, random_posture
 from crowdgaze_export.render.raster import draw_figure, random_light
-from crowdgaze_export.render.wardrobe import as_child, dress, skin_colour, with_headscarf, with_pram
+from crowdgaze_export.render.wardrobe import (
+    HAIR_NAMES,
+    Figure,
+    as_child,
+    dress,
+    skin_colour,
+    with_headscarf,
+    with_headwear,
+    with_pram,
+)
 
-PATCH, PATCH_HEAD = 52, 30  # a square around a head, and the head's size in it
+PATCH, PATCH_HEAD = 64, 30  # a square around a head, and the head's size in it
 _BODY, _BODY_HEAD = (180, 200), (90, 30, 20)
 # Real cut-outs have mostly black hair, so renders bring the fair, grey and white.
 _EVERY_HAIR = (0.16, 0.14, 0.14, 0.06, 0.13, 0.13, 0.13, 0.11)
 
 
-def _elevation(rng: np.random.Generator) -> float:
-    return rng.uniform(-8, 28) if rng.random() < 0.8 else rng.uniform(28, 55)
-
-
 def _craning(rng: np.random.Generator) -> Posture:
     """Now and then a head goes as far as a neck allows: up at a sign, down at a phone, or over a shoulder."""
-    posture = random_posture(rng)
-    if rng.random() < 0.25:
-        posture = replace(posture, nod=rng.uniform(-45, 35), body=posture.head + rng.uniform(-105, 105))
+    posture, chance = random_posture(rng), rng.random()
+    if chance < 0.15:
+        return replace(posture, nod=rng.uniform(-40, 35), body=posture.head + rng.uniform(-105, 105))
+    if chance < 0.25:
+        return replace(posture, nod=rng.uniform(20, 50), lean=rng.uniform(0, 20))
     return posture
 
 
-def head_sprites(
-    data: Path, count: int, seed: int, kept_out: bool = False, from_above: bool = False
-) -> dict[str, np.ndarray]:
-    """`sprites`, with the `angles` and the names of the `avatars` that they show."""
-    rng = np.random.default_rng(seed)
+def _sitter(rng: np.random.Generator, avatar: Avatar, hair: int, kept_out: bool) -> Figure:
+    # Few avatars have dark skin, which differs least from hair, so some lighter ones are darkened.
+    darken = not kept_out and rng.random() < 0.25
+    skin_gain = min(rng.uniform(0.18, 0.35) / skin_colour(avatar).mean(), 1) if darken else 1
+    balding = "_M_" in avatar.name and rng.random() < 0.12
+    figure = dress(avatar, rng, skin_gain, np.eye(len(_EVERY_HAIR))[hair].tolist(), balding)
+    figure = replace(figure, mesh=figure.mesh.above(1.2))
+    if (chance := rng.random()) < 0.11:
+        figure = with_headscarf(figure, rng) if chance < 0.03 else with_headwear(figure, rng)
+    return make_lifelike(figure, rng) if rng.random() < 0.8 else figure
+
+
+def head_sprites(data: Path, count: int, seed: int, kept_out: bool = False) -> dict[str, np.ndarray]:
+    """`sprites`, with the `angles`, the names of the `avatars` and the `hair` colours that they show."""
+    rng, rows = np.random.default_rng(seed), []
     avatars = [load_avatar(file) for file in avatar_files(data / "avatars", kept_out)]
     if not kept_out:  # long hair hides the cues, so the women get half as many renders again
         avatars = 2 * avatars + [avatar for avatar in avatars if "_F_" in avatar.name]
-    sprites, angles, names = np.empty((count, PATCH, PATCH, 4), np.uint8), np.empty(count), []
     for index in range(count):
-        if index % 8 == 0:
-            avatar = avatars[index // 8 % len(avatars)]
-            # Few avatars have dark skin, which differs least from hair, so some lighter ones are darkened.
-            darken = not kept_out and rng.random() < 0.25
-            skin_gain = min(rng.uniform(0.18, 0.35) / skin_colour(avatar).mean(), 1) if darken else 1
-            figure = dress(avatar, rng, skin_gain)
-            figure = replace(figure, mesh=figure.mesh.above(1.25))
-            if not from_above or rng.random() < 0.5:
-                figure = make_lifelike(figure, rng)
-        posture = random_posture(rng) if from_above else _craning(rng)
-        light = replace(random_light(rng), casts_shadows=rng.random() < 0.6)
-        elevation = rng.uniform(25, 62) if from_above else _elevation(rng)
+        if index % 4 == 0:
+            hair = rng.choice(len(_EVERY_HAIR), p=_EVERY_HAIR)
+            figure = _sitter(rng, avatars[(seed + index // 4) % len(avatars)], hair, kept_out)
+        posture, light = _craning(rng), replace(random_light(rng), casts_shadows=rng.random() < 0.6)
+        # No photo is taken from as high as many cameras hang, so renders must make up for them.
+        elevation = rng.uniform(-8, 26) if rng.random() < 0.58 else rng.uniform(26, 62)
         head = (PATCH / 2, PATCH / 2, PATCH_HEAD)
-        sprites[index] = draw_figure(figure, posture, light, elevation, head, (PATCH, PATCH))
-        angles[index] = posture.head
-        names.append(figure.avatar.name)
-    return {"sprites": sprites, "angles": angles, "avatars": np.array(names)}
+        sprite = draw_figure(figure, posture, light, elevation, head, (PATCH, PATCH))
+        rows.append((sprite, posture.head, figure.avatar.name, HAIR_NAMES[hair]))
+    columns = map(np.array, zip(*rows, strict=True))
+    return dict(zip(("sprites", "angles", "avatars", "hair"), columns, strict=True))
 
 
 def body_sprites(data: Path, count: int, seed: int) -> list[Cutout]:

@@ -9,8 +9,8 @@ import numpy as np
 from crowdgaze_export.render.avatar import Avatar, Mesh, join
 from crowdgaze_export.render.props import AROUND, hem_line, shell
 
-# BGR: black, dark brown, brown, auburn, dark blond, blond, grey, white.
-HAIR_COLOURS = np.array(
+HAIR_NAMES = ("black", "dark brown", "brown", "auburn", "dark blond", "blond", "grey", "white")
+HAIR_COLOURS = np.array(  # BGR
     [
         (18, 17, 18),
         (26, 33, 45),
@@ -119,8 +119,10 @@ def _hair(rng: np.random.Generator, skull: np.ndarray, radii: np.ndarray, colour
     return hair
 
 
-def _headwear(rng: np.random.Generator, skull: np.ndarray, radii: np.ndarray) -> list[Mesh]:
-    colour, kind = cloth_colour(rng), rng.choice(["hood", "beanie", "cap", "hat"], p=[0.3, 0.33, 0.27, 0.1])
+def _headwear(
+    rng: np.random.Generator, skull: np.ndarray, radii: np.ndarray, colour: np.ndarray
+) -> list[Mesh]:
+    kind = rng.choice(["hood", "beanie", "cap", "hat"], p=[0.3, 0.33, 0.27, 0.1])
     if kind == "hood":
         opening = int(rng.integers(35, 60))
         hem = hem_line({0: rng.uniform(0.03, 0.07), opening - 12: 0.03, opening + 12: -0.17, 180: -0.19})
@@ -134,7 +136,11 @@ def _headwear(rng: np.random.Generator, skull: np.ndarray, radii: np.ndarray) ->
 
 
 def dress(
-    avatar: Avatar, rng: np.random.Generator, skin_gain: float = 1, hair_shares: Sequence[float] = HAIR_SHARES
+    avatar: Avatar,
+    rng: np.random.Generator,
+    skin_gain: float = 1,
+    hair_shares: Sequence[float] = HAIR_SHARES,
+    balding: bool = False,
 ) -> Figure:
     body = replace(avatar.body)
     columns, rows = body.texels.astype(int).T
@@ -157,10 +163,10 @@ def dress(
     low, high = body.points[head & (y > 0.02)].min(axis=0), body.points[head & (y > 0.02)].max(axis=0)
     skull = np.array([0, avatar.eyes[1] + 0.015, (low[2] + high[2]) / 2])
     radii = (high - skull) * 1.04
-    style = rng.random()
+    style = 0.5 if balding else rng.random()
     crown = head & ((y > 0.08) | ((z < -0.11) & (y > -0.04)))  # painted where it may show through a shell
     if rng.random() < 0.15:
-        parts += _headwear(rng, skull, radii * 0.95)
+        parts += _headwear(rng, skull, radii * 0.95, cloth_colour(rng))
         _paint(body, crown, colour)
     elif avatar.wig and style < 0.55:
         parts.append(replace(avatar.wig, gain=avatar.wig.gain * 0.3, paint=avatar.wig.paint + colour * 0.8))
@@ -170,7 +176,7 @@ def dress(
     elif style < 0.55:  # bald on top, or all over
         _paint(body, scalp & (y > rng.uniform(-0.1, 0.06)), skin)
     if rng.random() < 0.05:
-        parts += _headwear(rng, skull, radii)
+        parts += _headwear(rng, skull, radii, cloth_colour(rng))
     if "_M_" in avatar.name and rng.random() < 0.2:  # a beard
         _paint(body, (head & (y < -0.052 + abs(x) * 0.4) & (z > -0.07)) * rng.uniform(0.3, 0.9), colour)
     if rng.random() < 0.18:  # glasses
@@ -183,6 +189,21 @@ def dress(
     shape = rng.normal(1, [0.05, 0.03, 0.04]).astype(np.float32)
     mesh.points += mesh.weight_of("Head")[:, None] * (mesh.points - centre) * (shape - 1)
     return Figure(avatar, mesh, centre, float((high[1] - avatar.eyes[1] + 0.125) * shape[1]))
+
+
+def with_headwear(figure: Figure, rng: np.random.Generator) -> Figure:
+    """A helmet, or a hat or hood that is mostly pale, and so easily taken for a face."""
+    colour, skull = (
+        cloth_colour(rng) ** rng.uniform(0.1, 0.8),
+        figure.head_centre + np.array([0, 0.01, -0.015]),
+    )
+    radii = np.array([0.088, 0.108, 0.108])
+    if rng.random() < 0.2:
+        hem = hem_line({0: 0.035, 50: 0.03, 85: rng.uniform(-0.1, 0.02), 180: rng.uniform(-0.1, 0)})
+        parts = [shell(rng, "Head", skull, radii * rng.uniform(1.2, 1.4), colour, hem, rough=0.003)]
+    else:
+        parts = _headwear(rng, skull, radii, colour)
+    return replace(figure, mesh=join([figure.mesh, *parts]))
 
 
 def with_headscarf(figure: Figure, rng: np.random.Generator) -> Figure:
