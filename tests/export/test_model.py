@@ -20,6 +20,11 @@ def edit_manifest(folder, **changes):
     (folder / "model.json").write_text(json.dumps(manifest | changes))
 
 
+@pytest.mark.parametrize("level", [0, 128, 255])
+def test_the_shipped_model_calls_a_plain_square_background(level):
+    assert DirectionModel.load().probabilities([np.full((24, 24, 3), level, np.uint8)])[0, -1] > 0.9
+
+
 @pytest.mark.parametrize("count", [0, 1, 300])
 def test_the_shipped_model_takes_any_number_of_crops(count):
     model = DirectionModel.load()
