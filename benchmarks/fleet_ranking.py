@@ -89,7 +89,7 @@ def copy_site(collector: Collector, shards: list, first: str, others: list[str])
             columns = ", ".join(table.__struct_fields__[1:])
             select = f"SELECT '{device}' AS copy, {columns} FROM {{}}{table.table} WHERE device = '{first}'"
             if shards:
-                database = f"store_{collector.port}."
+                database = f"{collector.database}."
                 shards[0].query(f"INSERT INTO {database}{table.table} {select.format(database)}")
                 continue
             sql = f"INSERT INTO {table.table} (device, {columns}) {select.format('')}"

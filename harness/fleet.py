@@ -5,6 +5,7 @@ import http.client
 import json
 import sys
 import threading
+import uuid
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -135,7 +136,8 @@ class Collector(Process):
     def __init__(self, folder, shards=(), *options, prepare=None):
         folder.mkdir(exist_ok=True)
         port = free_port()
-        self.places = [f"{shard.url}/store_{port}" for shard in shards] or [str(folder / "collector.db")]
+        self.database = f"store_{uuid.uuid4().hex}"  # the shards outlive it, and its port may come up again
+        self.places = [f"{shard.url}/{self.database}" for shard in shards] or [str(folder / "collector.db")]
         self.store_options = [word for place in self.places for word in ("--store", place)]
         if shards:
             (folder / "password").write_text(f"{PASSWORD}\n")

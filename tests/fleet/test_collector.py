@@ -183,7 +183,7 @@ def test_each_device_keeps_to_one_shard_and_survives_the_loss_of_another(tmp_pat
         tokens = collector.add(DEVICE, *(f"pi-{number}" for number in range(8)))
         for name, token in tokens.items():
             collector.post(token, [pose_line(name)])
-        sql = f"SELECT DISTINCT device FROM store_{collector.port}.pose"
+        sql = f"SELECT DISTINCT device FROM {collector.database}.pose"
         here, there = (set(shard.query(sql).split()) for shard in two_shards)
         assert here and there and here ^ there == set(tokens)
 
@@ -238,5 +238,5 @@ def test_a_bad_set_up_gets_one_line_and_harms_no_file(tmp_path, monkeypatch, adm
 @pytest.mark.slow
 def test_a_newer_clickhouse_store_is_refused(tmp_path, two_shards, admin):
     collector = Collector(tmp_path, two_shards)
-    two_shards[0].query(f"INSERT INTO store_{collector.port}.`format` SELECT 3")
+    two_shards[0].query(f"INSERT INTO {collector.database}.`format` SELECT 3")
     assert "upgrade crowdgaze" in admin("devices", *collector.store_options)[2]
