@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, cast
 
 from msgspec.structs import replace
 
+from crowdgaze.times import now_ms
 from crowdgaze_collector.erasing import Erasures, delete_older_versions
 from crowdgaze_collector.setups import follow_heartbeats
 from crowdgaze_collector.tables import (
@@ -49,7 +50,7 @@ def admit(shard: Shard, uploaded: Rows) -> Admitted:
         (s.device, quarter) for s in rows[SpanRow] for quarter in quarters_of(s.start_ms, s.length_ms)
     }
     shard.write({**rows, TouchRow: _touches(touched)})
-    recent = time.time_ns() // 10**6 // QUARTER_MS - 1
+    recent = now_ms() // QUARTER_MS - 1
     late = {device for device, quarter in touched if quarter < recent}
     return Admitted(erased, late | {setup.device for setup in rows[SetupRow]})
 

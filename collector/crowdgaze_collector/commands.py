@@ -23,7 +23,7 @@ from crowdgaze.reports.output import (
     write_reports,
 )
 from crowdgaze.system.console import OneLineParser, note
-from crowdgaze.times import format_time, parse_range
+from crowdgaze.times import closed_range, format_time, parse_range
 from crowdgaze_collector import server
 from crowdgaze_collector.devices import list_devices
 from crowdgaze_collector.enrolment import certificates_in, make_invite
@@ -31,7 +31,7 @@ from crowdgaze_collector.erasing import erase
 from crowdgaze_collector.intake import TOKEN_CACHE_SECONDS
 from crowdgaze_collector.sites import SiteRecord, open_sites
 from crowdgaze_collector.store import DEVICE, READER, Store
-from crowdgaze_collector.tables import FOREVER, InviteRow
+from crowdgaze_collector.tables import InviteRow
 
 PROGRAM = "crowdgaze-collector"
 SYSTEM_STORE = Path("/var/lib/crowdgaze-collector/collector.db")
@@ -237,8 +237,7 @@ def _erase(args: argparse.Namespace) -> None:
         what = f"the data of {record.name}{period}" if period else f"all the data of {record.name}"
         if not args.yes:
             raise CrowdgazeError(f"this would erase {what}, for good: add --yes")
-        bounds = (-FOREVER if since is None else since, FOREVER if until is None else until)
-        count = erase(record.shard, args.device, *bounds)
+        count = erase(record.shard, args.device, *closed_range(since, until))
         for shard in store.shards if not period else ():
             shard.delete(InviteRow, "device = ?", (args.device,))
     note(f"Erased {what}: {count:,} poses. What it sees from now on is taken, unless you revoke-device it.")

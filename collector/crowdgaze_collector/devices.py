@@ -7,11 +7,10 @@ from typing import Any
 
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.protocol import HeartbeatLine
-from crowdgaze.times import format_time, now_ms, parse_time
+from crowdgaze.times import FOREVER, format_time, now_ms, parse_time
 from crowdgaze_collector.setups import OTHER_LOG, decode_heartbeat
 from crowdgaze_collector.store import DEVICE, Store
 from crowdgaze_collector.tables import (
-    FOREVER,
     ContactRow,
     ErasureRow,
     HeartbeatRow,

@@ -4,9 +4,8 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from crowdgaze.times import now_ms
+from crowdgaze.times import FOREVER, now_ms
 from crowdgaze_collector.tables import (
-    FOREVER,
     QUARTER_MS,
     AlertRow,
     CameraRow,

@@ -12,9 +12,9 @@ import numpy as np
 
 from crowdgaze.poses import Poses, Run, RunState, Span
 from crowdgaze.reports.poses import csv_header, write_csv
+from crowdgaze.times import FOREVER, closed_range
 from crowdgaze_collector.erasing import Erasures
 from crowdgaze_collector.tables import (
-    FOREVER,
     PAGE_ROWS,
     POSE_NUMBERS,
     REPLACED,
@@ -59,7 +59,7 @@ class DeviceHistory:
 
     def spans(self, since_ms: int | None, until_ms: int | None, *, run: str | None = None) -> Iterator[Span]:
         """In order of time, less what was erased. A survey stops after the first few of all time."""
-        since, until = _bounds(since_ms, until_ms)
+        since, until = closed_range(since_ms, until_ms)
         for first, end in pairwise(
             chain([since], self._page_edges(until) if since_ms is None else (), [until])
         ):
@@ -70,7 +70,7 @@ class DeviceHistory:
 
     def poses(self, since_ms: int | None, until_ms: int | None, *, run: str | None = None) -> Iterator[Poses]:
         """Only those whose span has arrived too: until then, their time does not count as watched."""
-        since, until = _bounds(since_ms, until_ms)
+        since, until = closed_range(since_ms, until_ms)
         spans = self._in_steady_order([span for span in self._span_rows(since, until, run) if span.poses])
         by_run = defaultdict(list)
         for s in spans:
@@ -87,7 +87,7 @@ class DeviceHistory:
 
     def csv_chunks(self, since_ms: int | None, until_ms: int | None) -> Iterator[str]:
         """What `crowdgaze log --format csv` prints, with the device as a last column."""
-        since, until = _bounds(since_ms, until_ms)
+        since, until = closed_range(since_ms, until_ms)
         yield csv_header("device")
         out = io.StringIO()
         for name, columns in self._read(self._seqs_that_may_lie_within(since, until)):
@@ -212,10 +212,6 @@ def _as_poses(run: Run, columns: np.ndarray, to_elapsed_ms: np.ndarray | int) ->
         **{name: column[name] for name in ("seq", "time_ms", "frame", "track")},
         **{name: column[name] / 10 for name in ("x", "y", "size", "frame_angle", "angle")},
     )
-
-
-def _bounds(since_ms: int | None, until_ms: int | None) -> tuple[int, int]:
-    return -FOREVER if since_ms is None else since_ms, FOREVER if until_ms is None else until_ms
 
 
 def _as_run(row: RunRow) -> Run:

@@ -12,9 +12,10 @@ from crowdgaze.attention.clock import midnight
 from crowdgaze.attention.periods import ALL_TIME, DAY, HOUR, QUARTER, Period
 from crowdgaze.config.site import Site
 from crowdgaze.poses import Poses, Run, Span
+from crowdgaze.times import FOREVER
 from crowdgaze_collector.erasing import Erasures
 from crowdgaze_collector.history import DeviceHistory
-from crowdgaze_collector.tables import FOREVER, QUARTER_MS, Row, StoreError, TouchRow
+from crowdgaze_collector.tables import QUARTER_MS, Row, StoreError, TouchRow
 
 # Somebody who stays longer than this after a piece's end is followed, but what comes of them later is not.
 LONGEST_STAY = DAY

@@ -16,8 +16,8 @@ from crowdgaze.config.schema import read_settings
 from crowdgaze.config.site import Dated, Setup, Site
 from crowdgaze.errors import CrowdgazeError, brief
 from crowdgaze.protocol import HeartbeatLine
-from crowdgaze.times import parse_time
-from crowdgaze_collector.tables import FOREVER, HeartbeatRow, SetupRow, Shard, marks, read
+from crowdgaze.times import FOREVER, parse_time
+from crowdgaze_collector.tables import HeartbeatRow, SetupRow, Shard, marks, read
 
 OTHER_LOG = "other_log"  # in a stored heartbeat's health: the log that the one before it named
 

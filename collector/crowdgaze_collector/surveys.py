@@ -11,9 +11,10 @@ from crowdgaze.attention.survey import Survey, Surveys, view_of
 from crowdgaze.attention.tally import TALLY_VERSION
 from crowdgaze.config.site import Setup, Site
 from crowdgaze.poses import Run
+from crowdgaze.times import FOREVER
 from crowdgaze_collector.history import DeviceHistory
 from crowdgaze_collector.inputs import Recorder, checksum, keep_rows, newest_touch, packed, unpacked
-from crowdgaze_collector.tables import FOREVER, SurveyRow, read
+from crowdgaze_collector.tables import SurveyRow, read
 
 _DECODER = msgspec.msgpack.Decoder(tuple[Camera, bool, bytes])
 

@@ -17,7 +17,6 @@ REPLACED = RUN_STATES.index("replaced")
 PAGE_ROWS = 20_000
 HOUR_MS = 3_600_000
 QUARTER_MS = 900_000
-FOREVER = 2**62
 
 
 class Row(Struct, gc=False):

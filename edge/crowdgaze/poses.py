@@ -128,6 +128,9 @@ class Poses:
     def within(self, polygon: Polygon) -> np.ndarray:
         return inside(polygon, self.x / self.run.width, self.y / self.run.height)
 
+    def within_any(self, polygons: Iterable[Polygon]) -> np.ndarray:
+        return np.any([np.zeros(len(self), bool), *map(self.within, polygons)], axis=0)
+
     def as_dicts(self, zone: tzinfo | None = None) -> Iterator[dict[str, Any]]:
         """Each pose as `crowdgaze log` prints it, with the keys POSE_KEYS."""
         last_ms, time = None, ""

@@ -10,6 +10,7 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MILLISECOND = timedelta(milliseconds=1)
 UNIT_SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 604800}
 TIME_FORMS = "2026-05-01, '2026-05-01 14:30', today, yesterday, or an age such as 90s, 15m, 2h or 7d"
+FOREVER = 2**62  # in milliseconds: an open end, for SQL
 
 
 def now_ms() -> int:
@@ -54,3 +55,7 @@ def parse_range(since: str | None, until: str | None, zone: tzinfo | None) -> tu
     if since_ms is not None and until_ms is not None and since_ms > until_ms:
         raise CrowdgazeError("--since is later than --until")
     return since_ms, until_ms
+
+
+def closed_range(since_ms: int | None, until_ms: int | None) -> tuple[int, int]:
+    return -FOREVER if since_ms is None else since_ms, FOREVER if until_ms is None else until_ms

@@ -7,7 +7,7 @@ import numpy as np
 from crowdgaze.attention.clock import is_open
 from crowdgaze.attention.judge import Judge
 from crowdgaze.attention.looks import REACH
-from crowdgaze.attention.passages import are_staff, in_staff_areas
+from crowdgaze.attention.passages import are_staff
 from crowdgaze.attention.stream import LOST_MS
 from crowdgaze.attention.subjects import versions
 from crowdgaze.attention.survey import Survey, unmasked
@@ -99,6 +99,6 @@ class LookWatch:
         return Event(key[0], look.run, key[1], look.start, end, watching)
 
     def _note_staff(self, judge: Judge) -> None:
-        people = judge.everyone(0, in_staff_areas(judge.poses, self._site))
+        people = judge.everyone(0, judge.poses.within_any(self._site.staff))
         people = people[are_staff(people) | np.isin(people["person"], list(self._staff))]
         self._staff |= dict(people[["person", "last"]].tolist())

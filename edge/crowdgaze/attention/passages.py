@@ -17,7 +17,7 @@ from crowdgaze.attention.stream import LOST_MS, TRACKS, Stream, Window
 from crowdgaze.attention.subjects import Subject, eras, subjects_of, versions
 from crowdgaze.attention.survey import Survey, Surveys, unmasked
 from crowdgaze.config.site import Door, Setup, Site, Target
-from crowdgaze.poses import History, Poses
+from crowdgaze.poses import History
 from crowdgaze.system.resources import release_freed_memory
 
 # One second, less what rounding poses' times to the millisecond can take from it.
@@ -104,10 +104,6 @@ def _judges(window: Window, surveys: Surveys, setup: Setup) -> Iterator[Judge]:
         yield Judge(poses[low:high], (index >= since) & (index < until), survey)
 
 
-def in_staff_areas(poses: Poses, setup: Setup) -> np.ndarray:
-    return np.any([np.zeros(len(poses), bool), *(poses.within(area) for area in setup.staff)], axis=0)
-
-
 def are_staff(people: np.ndarray) -> np.ndarray:
     """Takes whole pieces, as `Judge.everyone` gives."""
     return (people["staff"] > 0) & (people["staff"] >= np.minimum(SHORTEST_SHIFT, people["seconds"] / 2))
@@ -130,7 +126,7 @@ class Follower:
 
     def add(self, judge: Judge, occupancy: Occupancy | None) -> None:
         passages, looks, stays = self._pieces
-        as_staff = in_staff_areas(judge.poses, self._setup)
+        as_staff = judge.poses.within_any(self._setup.staff)
         passages.append(judge.everyone(self._frame, as_staff))
         seen = Period(judge.time.min(), judge.time.max() + 1)
         for index, (_, shape, held) in enumerate(self._versions):

@@ -61,7 +61,7 @@ def times_of(stretches: np.ndarray, site: Site, period: Period) -> Iterator[tupl
         for subject, _, held in versions(setup, site):
             held = part.within(held)
             length = seconds_within(start, stretches["end"], held, setup.opening_hours, site.timezone)
-            length = np.where(synced, length, (stretches["end"] - start) * part.within(held).is_open)
+            length = np.where(synced, length, (stretches["end"] - start) * held.is_open)
             claimed = seconds_within(
                 start,
                 np.minimum(stretches["claimed_until"], stretches["end"]),

@@ -15,6 +15,12 @@ def add_config_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_log_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "log", nargs="?", type=Path, metavar="LOG", help="the pose log (default: the config's)"
+    )
+
+
 def add_model_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model", type=Path, metavar="DIR", help="a direction model (default: the shipped one)"

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from crowdgaze.attention.periods import PeriodChoice
-from crowdgaze.commands import add_config_argument, add_source_choice
+from crowdgaze.commands import add_config_argument, add_log_argument, add_source_choice
 from crowdgaze.config import load_config
 from crowdgaze.errors import CrowdgazeError, SourceError
 from crowdgaze.log.reader import LogReader
@@ -25,9 +25,7 @@ POLL_SECONDS = 0.1
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "log", nargs="?", type=Path, metavar="LOG", help="the pose log (default: the config's)"
-    )
+    add_log_argument(parser)
     add_config_argument(parser)
     add_source_choice(parser)
     parser.add_argument("--format", type=str.lower, choices=("csv", "jsonl", "json"), default="csv")

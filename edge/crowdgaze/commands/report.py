@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from crowdgaze.attention.report import build_report
-from crowdgaze.commands import add_config_argument, add_source_choice
+from crowdgaze.commands import add_config_argument, add_log_argument, add_source_choice
 from crowdgaze.config import load_config
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.log.reader import LogReader
@@ -23,9 +23,7 @@ BACKDROP_WIDTH = 960
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "log", nargs="?", type=Path, metavar="LOG", help="the pose log (default: the config's)"
-    )
+    add_log_argument(parser)
     add_config_argument(parser)
     add_source_choice(parser)
     parser.add_argument(

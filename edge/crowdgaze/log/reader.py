@@ -11,8 +11,8 @@ import numpy as np
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.log.database import FORMAT_VERSION, UPGRADE, DamagedLogError, connect, explained
 from crowdgaze.poses import Poses, Run, RunState, Span
+from crowdgaze.times import FOREVER, closed_range
 
-FOREVER = 2**62
 PAGE_ROWS = 500
 RUNS_REMEMBERED = 100_000
 
@@ -184,7 +184,7 @@ class LogReader:
             iif(recording = '', span.id, start_ms), span.id"""
         with explained(self.path):
             ids = np.fromiter(
-                (row[0] for row in self.connection.execute(sql, _period(since_ms, until_ms))), int
+                (row[0] for row in self.connection.execute(sql, closed_range(since_ms, until_ms))), int
             )
         if not len(ids):
             return []
@@ -197,7 +197,7 @@ class LogReader:
         sql = f"""{self._select_spans} AND span.id BETWEEN ? AND ? AND {IN_PERIOD} AND {test}
             ORDER BY span.id LIMIT {PAGE_ROWS}"""
         while True:
-            rows = self.query(sql, first, last, *_period(since_ms, until_ms))
+            rows = self.query(sql, first, last, *closed_range(since_ms, until_ms))
             if len(self._numbers) > RUNS_REMEMBERED:
                 self._numbers.clear()
             self._numbers.update((row[1], row[-1]) for row in rows)
@@ -233,7 +233,7 @@ class LogReader:
         ).T
         sql = f"{self._select_runs} WHERE number BETWEEN ? AND ?"
         runs = {row[0]: self._run(row) for row in self.query(sql, int(numbers[0]), int(numbers[-1]))}
-        since, until = _period(since_ms, until_ms)
+        since, until = closed_range(since_ms, until_ms)
         end = spans[-1].first_seq + spans[-1].poses
         for first in range(max(int(first_seq[0]), after_seq + 1), end, batch):
             rows = self._read_columns(first, min(first + batch, end))
@@ -283,7 +283,3 @@ class LogReader:
     def _span(row: Any) -> Span:
         values: list[Any] = [*row[:8], bool(row[8]), bool(row[9]), *row[10:-1]]
         return Span(*values)
-
-
-def _period(since_ms: int | None, until_ms: int | None) -> tuple[int, int]:
-    return -FOREVER if since_ms is None else since_ms, FOREVER if until_ms is None else until_ms

@@ -12,7 +12,8 @@ from pathlib import Path
 from crowdgaze.config import LogSettings
 from crowdgaze.log import database
 from crowdgaze.log.database import DiskFullError, explained, next_revision, sidecar, transaction
-from crowdgaze.log.reader import FOREVER, LogReader
+from crowdgaze.log.reader import LogReader
+from crowdgaze.times import FOREVER
 
 DAY_MS = 86_400_000
 AGE_CHECK_SECONDS = 60.0

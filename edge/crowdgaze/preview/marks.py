@@ -62,7 +62,7 @@ class Marker:
             site = read_settings(Setup, draft).at()
         poses, recent = seen.poses(), list(self._recent)
         sample = Poses.join([*recent, poses])
-        sample = sample[~_within(sample, site.masks)]
+        sample = sample[~sample.within_any(site.masks)]
         kinds = np.full(len(poses), "", object)
         if site.targets and len(poses):
             target = site.targets[0]
@@ -70,11 +70,11 @@ class Marker:
             facing = facing_target(target, poses, site, sample if target.line or target.wide else sample[:0])
             kinds[in_zone] = "passing"
             kinds[in_zone & facing & (poses.confidence >= UNSURE_BELOW)] = "looking"
-        kinds[_within(poses, site.staff)] = "staff"
+        kinds[poses.within_any(site.staff)] = "staff"
         marks = [
             {"x": x, "y": y, "size": size, "angle": angle, "sure": confidence >= UNSURE_BELOW, "kind": kind}
             for (x, y, size, angle, confidence), kind, masked in zip(
-                seen.heads, kinds, _within(poses, site.masks), strict=True
+                seen.heads, kinds, poses.within_any(site.masks), strict=True
             )
             if not masked
         ]
@@ -89,7 +89,3 @@ class Marker:
             self._too_small = small > MOST_UNREAD
         median = round(float(np.median(size)))
         return {"median": median, "needed": SMALLEST_HEAD, "small": small, "too_small": self._too_small}
-
-
-def _within(poses: Poses, areas: tuple[Any, ...]) -> np.ndarray:
-    return np.any([np.zeros(len(poses), bool), *map(poses.within, areas)], axis=0)

@@ -6,6 +6,7 @@ import numpy as np
 
 from crowdgaze.angles import turn
 from crowdgaze.attention.ground import Camera, estimate_tilt
+from crowdgaze.attention.walks import TRUST_IN_ROWS
 from crowdgaze_export.adapting.footage import WIDTH, Footage, rows_by_track
 
 _HALF_WINDOW_SECONDS = 0.8
@@ -13,8 +14,6 @@ _HALF_WINDOW_SECONDS = 0.8
 _SLOWEST, _FASTEST = 1.2, 12.0
 # Walkers round a bend are kept: they face the ways that a site's paths do not run.
 _STEADY_DEGREES = 90
-# How much more a head's row says about its distance than its size does, per head height below the horizon.
-_TRUST_IN_ROWS = 0.4
 _FIELDS_OF_VIEW = (20, 25, 30, 36, 43, 50, 58, 66, 78, 90, 102, 120)
 _TRACKS_FOR_GEOMETRY = 200
 
@@ -83,7 +82,7 @@ def _places(track: np.ndarray, camera: Camera) -> np.ndarray:
     right, ahead, down = camera.ray(track["x"], track["y"])
     size = track["size"] / camera.focal_length
     drop = np.median(down / size)
-    nearness = (_TRUST_IN_ROWS * drop * down + size) / (_TRUST_IN_ROWS * drop**2 + 1)
+    nearness = (TRUST_IN_ROWS * drop * down + size) / (TRUST_IN_ROWS * drop**2 + 1)
     return (right + 1j * ahead) / np.maximum(nearness, 1e-4)
 
 
