@@ -65,7 +65,7 @@ def track(
     `source` is whatever `crowdgaze run --source` takes, or BGR pictures in order. Those, and a folder of
     frames, need `fps`. A camera's frames are dropped if the caller falls behind. Nothing is logged.
     """
-    config = Config().overridden(fps=fps, rotate=rotate, aspect=aspect)
+    config = read_settings(Config, {"fps": _plain(fps), "rotate": _plain(rotate), "aspect": _plain(aspect)})
     pipeline = Pipeline(_model(model), _masks(masks))
     if isinstance(source, str | os.PathLike | int):
         named = make_source(str(source) if isinstance(source, int) else os.fspath(source), config)
@@ -73,13 +73,15 @@ def track(
             return (Sighting(frame.index, frame.seconds, heads) for frame, heads in watch(named, pipeline))
         named.open()  # now, so that a bad file fails here and not at the first frame
         return _follow(pipeline, _played(named))
-    if not isinstance(source, Iterable) or fps is None:
+    if isinstance(source, np.ndarray) and (source.ndim < 3 or source.shape[2] <= 4):
+        raise InputError(f"the shape {source.shape} is not a series of pictures: for one, use detect()")
+    if not isinstance(source, Iterable) or (rate := config.fps) is None:
         raise InputError(
             "the source must be a video's path, a camera, or pictures with their rate, as fps=10"
         )
     upright = Upright(config.rotate, config.aspect)
     return _follow(
-        pipeline, (LazyFrame(upright(as_bgr(image)), n, n / fps) for n, image in enumerate(source))
+        pipeline, (LazyFrame(upright(as_bgr(image)), n, n / rate) for n, image in enumerate(source))
     )
 
 
@@ -142,11 +144,13 @@ def _model(model: AnyPath | DirectionModel | None) -> DirectionModel:
 
 
 def _masks(masks: object) -> Polygons:
-    def plain(value: object) -> object:
-        value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
-        return [plain(item) for item in value] if isinstance(value, list | tuple) else value
+    return read_settings(Setup, {"masks": _plain(masks)}).masks
 
-    return read_settings(Setup, {"masks": plain(masks)}).masks
+
+def _plain(value: object) -> object:
+    """Arrays, numpy's numbers and tuples, as a config file would hold them."""
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def _path(path: object) -> Path:

@@ -52,6 +52,11 @@ def test_track_takes_pictures_and_masks():
     assert [len(item.heads) for item in masked] == [0] * 30
 
 
+def test_track_takes_a_stack_of_grey_pictures_and_numpys_numbers():
+    items = library.track(np.zeros((3, 48, 64), np.uint8), fps=np.float32(4), rotate=np.int64(90))
+    assert [item.seconds for item in items] == [0, 0.25, 0.5]
+
+
 def test_track_takes_a_live_source(clip):
     first, second = islice(library.track(f"loop:{clip}"), 2)
     assert first.index < second.index and first.seconds < second.seconds
@@ -103,7 +108,10 @@ def test_report_is_what_the_command_prints(crowdgaze, log):
         (lambda: library.track("missing.mp4"), "No such file"),
         (lambda: library.track(None), "must be a video's path"),
         (lambda: library.track([np.zeros((48, 64, 3), np.uint8)]), "fps=10"),
-        (lambda: library.track([], fps=0), "frame rate"),
+        (lambda: library.track([], fps=0), "fps must be from"),
+        (lambda: library.track([], fps="fast"), "fps must be a number"),
+        (lambda: library.track(np.zeros((48, 64, 3), np.uint8), fps=10), "use detect"),
+        (lambda: library.track(np.zeros((48, 64), np.uint8), fps=10), "use detect"),
         (lambda: list(library.track(["a.mp4"], fps=10)), "expected one picture"),
         (lambda: library.track([], fps=10, masks=[[(0, 0), (640, 0), (0, 480)]]), "fractions of the frame"),
         (lambda: library.track([], fps=10, model="nowhere"), "does not exist"),
