@@ -27,7 +27,7 @@ from crowdgaze.pictures import as_bgr, read_picture
 from crowdgaze.pipeline import Pipeline, find_heads
 from crowdgaze.poses import POSE_KEYS, Poses, clock_name
 from crowdgaze.reports.output import write_reports
-from crowdgaze.service.view import watch
+from crowdgaze.service.live_view import watch
 from crowdgaze.sources import make_source
 from crowdgaze.sources.recordings import Recording
 from crowdgaze.sources.upright import LazyFrame, Upright

@@ -14,7 +14,7 @@ from crowdgaze.log.reader import LogReader
 from crowdgaze.log.upkeep import DAY_MS
 from crowdgaze.log.writer import LogWriter
 from crowdgaze.service.feed import Feed
-from crowdgaze.service.view import live_view
+from crowdgaze.service.live_view import live_view
 from crowdgaze.sources import make_source
 from crowdgaze.system.health import throttle_names
 from crowdgaze.times import now_ms

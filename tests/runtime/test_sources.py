@@ -19,7 +19,7 @@ from crowdgaze.config import parse_config
 from crowdgaze.errors import CrowdgazeError, SourceError
 from crowdgaze.sources import make_source
 from crowdgaze.sources.cameras import UsbCamera
-from crowdgaze.sources.stream import Stream
+from crowdgaze.sources.stream import NetworkStream
 from tests.runtime.support import write_video
 
 
@@ -205,7 +205,7 @@ def test_no_password_survives_whatever_it_holds(password, url):
 
 
 def test_a_stream_that_falls_behind_is_dropped_but_a_slow_camera_clock_is_not():
-    stream = Stream("rtsp://127.0.0.1/live")
+    stream = NetworkStream("rtsp://127.0.0.1/live")
     for second in range(10_000):
         stream.check_lag(second, second * 0.999)
     with pytest.raises(SourceError, match="fell behind"):

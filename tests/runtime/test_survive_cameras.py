@@ -12,7 +12,7 @@ import pytest
 
 from crowdgaze.errors import SourceError
 from crowdgaze.log.reader import LogReader
-from crowdgaze.sources.stream import Stream
+from crowdgaze.sources.stream import NetworkStream
 from harness.processes import wait_for
 from tests.runtime.support import DEMO_CLIP, read_poses, read_spans, write_video
 
@@ -152,7 +152,7 @@ def test_an_rtsp_stream_that_freezes_and_restarts(start_service, rtsp_camera, cr
 def test_a_stream_s_first_key_frame_is_waited_for(rtsp_camera):
     rtsp_camera.start()
     time.sleep(2)
-    with closing(Stream(f"rtsp://me:{PASSWORD}@127.0.0.1:{rtsp_camera.port}/live")) as stream:
+    with closing(NetworkStream(f"rtsp://me:{PASSWORD}@127.0.0.1:{rtsp_camera.port}/live")) as stream:
 
         def opens():
             with suppress(SourceError):

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from crowdgaze.config import SYSTEM_CONFIG
+from crowdgaze.times import TIME_FORMS
 
 
 def add_config_argument(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +18,7 @@ def add_config_argument(parser: argparse.ArgumentParser) -> None:
 
 def add_log_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "log", nargs="?", type=Path, metavar="LOG", help="the pose log (default: the config's)"
+        "log", nargs="?", type=Path, metavar="LOG", help="the pose log (default: the config's, else poses.db)"
     )
 
 
@@ -25,6 +26,11 @@ def add_model_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model", type=Path, metavar="DIR", help="a direction model (default: the shipped one)"
     )
+
+
+def add_period_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--since", metavar="T", help=f"from this time on: {TIME_FORMS}")
+    parser.add_argument("--until", metavar="T", help="before this time")
 
 
 def add_source_choice(parser: argparse.ArgumentParser) -> None:

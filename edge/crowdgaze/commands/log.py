@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from crowdgaze.commands import add_config_argument, add_source_choice
+from crowdgaze.commands import add_config_argument, add_log_argument, add_period_arguments, add_source_choice
 from crowdgaze.config import load_config
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.log.reader import LogReader
 from crowdgaze.poses import Poses
 from crowdgaze.reports.poses import POSE_FORMATS, write_poses
-from crowdgaze.times import TIME_FORMS, parse_range
+from crowdgaze.times import parse_range
 
 POLL_SECONDS = 0.25
 
@@ -23,13 +23,10 @@ logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "file", nargs="?", type=Path, metavar="FILE", help="default: the config's, or poses.db"
-    )
+    add_log_argument(parser)
     add_config_argument(parser)
     parser.add_argument("--format", type=str.lower, choices=POSE_FORMATS, default="table")
-    parser.add_argument("--since", metavar="T", help=f"from this time on: {TIME_FORMS}")
-    parser.add_argument("--until", metavar="T", help="before this time")
+    add_period_arguments(parser)
     parser.add_argument(
         "--track", type=int, nargs="+", action="extend", metavar="N", help="only these tracks"
     )
@@ -40,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     config = load_config(args.config)
     since, until = parse_range(args.since, args.until, config.timezone)
-    path = args.file or config.log.path
+    path = args.log or config.log.path
     with LogReader(path) as log:  # also fails before the header is printed
         log.choose(args.source)
         if args.format == "mot":

@@ -10,16 +10,14 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from crowdgaze.attention.periods import PeriodChoice
-from crowdgaze.commands import add_config_argument, add_log_argument, add_source_choice
+from crowdgaze.commands import add_config_argument, add_log_argument, add_period_arguments, add_source_choice
 from crowdgaze.config import load_config
 from crowdgaze.errors import CrowdgazeError, SourceError
 from crowdgaze.log.reader import LogReader
 from crowdgaze.reports.output import open_output
 from crowdgaze.reports.rows import LOOK_COLUMNS, look_rows, write_rows
-from crowdgaze.service.control import follow_poses
-from crowdgaze.service.news import News, decoded
+from crowdgaze.service.control import PoseUpdate, follow_poses
 from crowdgaze.service.teller import tell
-from crowdgaze.times import TIME_FORMS
 
 POLL_SECONDS = 0.1
 
@@ -30,8 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_source_choice(parser)
     parser.add_argument("--format", type=str.lower, choices=("csv", "jsonl", "json"), default="csv")
     parser.add_argument("-o", "--output", type=Path, metavar="OUT", help="default: standard output")
-    parser.add_argument("--since", metavar="T", help=f"from this time on: {TIME_FORMS}")
-    parser.add_argument("--until", metavar="T", help="before this time")
+    add_period_arguments(parser)
     parser.add_argument(
         "-f",
         "--follow",
@@ -52,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
             )
         if not log.absolute().parent.is_dir():
             raise CrowdgazeError(f"there is no log at {log}")
-        rows = _flushed(tell(_news(log), site, log))
+        rows = _flushed(tell(_updates(log), site, log))
         _write(
             rows, (*LOOK_COLUMNS, "event", "watching"), "csv" if args.format == "csv" else "jsonl", sys.stdout
         )
@@ -82,23 +79,23 @@ def _flushed(rows: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
         sys.stdout.flush()
 
 
-def _news(log: Path) -> Iterator[News | None]:
+def _updates(log: Path) -> Iterator[PoseUpdate | None]:
     """From the service, which is a second ahead of its log. While none runs, from the log."""
     seen = None if log.exists() else 0
     while True:
         with suppress(SourceError):  # it has stopped, and may start again
-            for line in follow_poses(log):
+            for update in follow_poses(log):
                 seen = None
-                yield decoded(line)
-        news: list[News | None] = []
+                yield update
+        updates: list[PoseUpdate | None] = []
         if log.exists():
             # Between polls the log is closed, which lets its writer leave WAL mode or set it aside.
             with LogReader(log) as reader:
                 last_seq = reader.last_seq()
                 if seen is not None and last_seq > seen:
                     batches = list(reader.poses(after_seq=seen, batch=50))
-                    news = [(poses, int(poses.elapsed_ms[-1])) for poses in batches]
+                    updates = [PoseUpdate(poses, int(poses.elapsed_ms[-1])) for poses in batches]
                     last_seq = max([last_seq, *(int(poses.seq[-1]) for poses in batches)])
                 seen = last_seq
-        yield from news or [None]
+        yield from updates or [None]
         time.sleep(POLL_SECONDS)

@@ -4,7 +4,6 @@ import argparse
 import getpass
 import signal
 import socket
-import sys
 import time
 from contextlib import closing, suppress
 from pathlib import Path
@@ -15,7 +14,8 @@ from crowdgaze.errors import CrowdgazeError
 from crowdgaze.preview.scene import save_empty_scene
 from crowdgaze.preview.server import PreviewServer
 from crowdgaze.preview.viewfinder import Viewfinder
-from crowdgaze.service.view import live_view
+from crowdgaze.service.live_view import live_view
+from crowdgaze.system.console import note
 from crowdgaze.system.outputs import check_outputs
 from crowdgaze.system.supervision import StopRequest
 
@@ -50,15 +50,15 @@ def run(args: argparse.Namespace) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     viewfinder = Viewfinder(config)
     with (
-        PreviewServer(args.port, viewfinder, file, _tell) as server,
+        PreviewServer(args.port, viewfinder, file, note) as server,
         closing(viewfinder),
         suppress(KeyboardInterrupt),
     ):
         viewfinder.start()
         port = server.server_address[1]
         tunnel = f"ssh -N -L {port}:127.0.0.1:{port} {getpass.getuser()}@{socket.gethostname()}"
-        _tell(f"From another computer, first run there: {tunnel}")
-        _tell(f"Drawings are saved to {file}. Ctrl-C stops the page. This link works once:")
+        note(f"From another computer, first run there: {tunnel}")
+        note(f"Drawings are saved to {file}. Ctrl-C stops the page. This link works once:")
         print(server.link, flush=True)
         _serve(server)
     return 0
@@ -70,7 +70,7 @@ def _save_scene(config: Config, file: Path) -> int:
     check_outputs([file], [config.path, *map(Path, config.sources)])
     with live_view(config) as frames:
         save_empty_scene(frames, file)
-    _tell(f"Saved {file}. See that nobody is in it, then give it to `crowdgaze report --backdrop`.")
+    note(f"Saved {file}. See that nobody is in it, then give it to `crowdgaze report --backdrop`.")
     return 0
 
 
@@ -80,7 +80,7 @@ def _serve(server: PreviewServer) -> None:
         while not stop and time.monotonic() < server.asked_at + 60 * IDLE_MINUTES:
             server.handle_request()
     if not stop:
-        _tell(f"Stopped, since no page has been open for {IDLE_MINUTES} minutes.")
+        note(f"Stopped, since no page has been open for {IDLE_MINUTES} minutes.")
 
 
 def _config(named: Path | None) -> tuple[Config, Path]:
@@ -91,7 +91,3 @@ def _config(named: Path | None) -> tuple[Config, Path]:
     if not file.parent.is_dir():
         raise CrowdgazeError(f"cannot keep a config in {file.parent}: there is no such folder")
     return (load_config(file) if file.exists() else Config(path=file)), file
-
-
-def _tell(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)

@@ -18,7 +18,7 @@ from crowdgaze.commands import add_config_argument
 from crowdgaze.config import load_config
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.heads import Frame, Heads
-from crowdgaze.service.view import live_view
+from crowdgaze.service.live_view import live_view
 from crowdgaze.system.supervision import StopRequest
 
 MAX_MINUTES = 600

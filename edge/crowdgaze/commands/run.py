@@ -18,9 +18,8 @@ from crowdgaze.service.batch import Batch
 from crowdgaze.service.placing import Start
 from crowdgaze.sources import Source, make_source
 from crowdgaze.sources.recordings import Recording
-from crowdgaze.system.footprint import shed_start_up_memory
 from crowdgaze.system.outputs import check_outputs
-from crowdgaze.system.resources import keep_out_of_swap, share_one_heap
+from crowdgaze.system.resources import keep_out_of_swap, share_one_heap, shed_start_up_memory
 from crowdgaze.system.supervision import StopRequest, Systemd
 from crowdgaze.times import parse_time
 

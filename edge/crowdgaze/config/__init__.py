@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from crowdgaze.addresses import LOOP_PREFIX, is_camera_name
 from crowdgaze.config.camera import CameraSettings
 from crowdgaze.config.schema import SettingError, Settings, parsed_by, read_settings, resolve, text
-from crowdgaze.config.site import Setup, Site, Webhook
+from crowdgaze.config.site import Setup, Site, WebhookUrl
 from crowdgaze.config.upload import UploadSettings
 from crowdgaze.errors import CrowdgazeError, brief, suggestion
 
@@ -75,7 +75,7 @@ class Config(Setup, frozen=True):
     log: LogSettings = LogSettings()
     camera: CameraSettings = CameraSettings()
     upload: UploadSettings = UploadSettings()
-    webhook: Webhook | None = None
+    webhook: WebhookUrl | None = None
     path: Path | None = field(default=None, name="_path")  # of the file that it was read from
 
     @property
@@ -122,7 +122,7 @@ def load_config(file: Path | None = None, *, system: bool = True) -> Config:
         except FileNotFoundError:
             pass
         except PermissionError:
-            # The service is another user's. Asking for its log then gets a refusal that says so.
+            # This user may not see the service. Pointing at its log gives the error that explains that.
             return Config().overridden(log=None if LOCAL_LOG.exists() else SYSTEM_LOG)
     config = read_config(file) if file else Config()
     if file != SYSTEM_CONFIG:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from datetime import date
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta, inspect
@@ -48,6 +48,9 @@ def text(value: object) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int | float | date) or "\0" in str(value):
         raise SettingError("", "must be text: put it in quotes")
     return str(value)
+
+
+OptionalText = Annotated[str, parsed_by(lambda value: text(value).strip() or None)]  # blank means unset
 
 
 def choice(value: object, choices: Collection[str]) -> str:

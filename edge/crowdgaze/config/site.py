@@ -5,14 +5,14 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, tzinfo
 from typing import Annotated, Any, TypeVar
-from urllib.parse import urlsplit
 
 from msgspec import Meta, field
 from msgspec.structs import asdict, force_setattr, replace
 
 from crowdgaze.angles import CLASS_NAMES, CLASS_STEP
 from crowdgaze.config.opening import opening_lines
-from crowdgaze.config.schema import SettingError, Settings, parsed_by, text
+from crowdgaze.config.schema import OptionalText, SettingError, Settings, parsed_by, text
+from crowdgaze.config.upload import split_url
 from crowdgaze.errors import CrowdgazeError, brief, suggestion
 from crowdgaze.polygons import has_area, side_of
 from crowdgaze.times import parse_time
@@ -36,7 +36,7 @@ def _degrees(facing: object) -> object:
 
 
 def _date(value: object) -> str | None:
-    """`today` and `7d` are refused, since they would move the past."""
+    """`today` and `7d` are refused: their meaning moves, and past figures would change with it."""
     if not (given := text(value).strip()):
         return None
     try:
@@ -52,18 +52,9 @@ def _webhook(value: object) -> str | None:
     """No message quotes the URL, which may hold a secret."""
     if not (address := text(value).strip()):
         return None
-    try:
-        url = urlsplit(address)
-        plain = re.fullmatch(r"[!-~]+", address) and "@" not in url.netloc
-        if (
-            plain
-            and url.scheme in ("http", "https")
-            and url.port != 0
-            and (url.hostname or "").encode("idna")
-        ):
-            return address
-    except ValueError:
-        pass
+    url = split_url(address, "http", "https")
+    if url and "@" not in url.netloc and re.fullmatch(r"[!-~]+", address):
+        return address
     raise SettingError("", "must look like http://sign.local:8000/looks, with no user name or spaces")
 
 
@@ -74,7 +65,7 @@ Place = Annotated[
 Area = Annotated[tuple[tuple[Fraction, Fraction], ...], _points(3)]
 Line = Annotated[tuple[tuple[Fraction, Fraction], ...], _points(2, MAX_LINE_POINTS)]
 Date = Annotated[str, parsed_by(_date)]
-Webhook = Annotated[str, parsed_by(_webhook)]
+WebhookUrl = Annotated[str, parsed_by(_webhook)]
 
 
 class Dated(Settings, frozen=True, kw_only=True):
@@ -118,13 +109,11 @@ class Door(Dated, frozen=True):
 class Target(Dated, frozen=True):
     name: str = ""
     zone: Area | None = None  # None: everywhere
-    facing: Annotated[float, Meta(ge=-360, le=360), parsed_by(_degrees)] | None = (
-        None  # 0 unless there is a line
-    )
+    facing: Annotated[float, Meta(ge=-360, le=360), parsed_by(_degrees)] | None = None  # 0, if no line
     tolerance: Annotated[float, Meta(ge=1, le=180)] = 45
     wide: bool = False  # `facing` holds in the middle of the picture, and turns with the lens elsewhere
     line: Line | None = None  # on the floor, under the target
-    door: Annotated[str, parsed_by(lambda name: text(name).strip() or None)] | None = None  # its name
+    door: OptionalText | None = None  # its name
 
     def __post_init__(self) -> None:
         super().__post_init__()

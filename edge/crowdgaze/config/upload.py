@@ -8,7 +8,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from msgspec import Meta
 
-from crowdgaze.config.schema import SettingError, Settings, parsed_by, text
+from crowdgaze.config.schema import OptionalText, SettingError, Settings, parsed_by, text
 
 CREDENTIAL = "upload-token"
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}\Z"
@@ -18,9 +18,7 @@ NEEDS_HTTPS = "must start with https://, or the token would travel unencrypted"
 
 
 class UploadSettings(Settings, frozen=True):
-    url: Annotated[str, parsed_by(lambda url: text(url).strip() or None)] | None = (
-        None  # None: uploads are off
-    )
+    url: OptionalText | None = None  # None: uploads are off
     token_file: Path | None = None
     ca_file: Path | None = None
     proxy: Annotated[str, parsed_by(lambda proxy: _with_scheme(text(proxy).strip()))] | None = None
@@ -35,7 +33,7 @@ class UploadSettings(Settings, frozen=True):
             if self.token_file and not protects_token(url):
                 raise SettingError("url", NEEDS_HTTPS)
         if self.proxy:
-            proxy = _split(self.proxy, "http")
+            proxy = split_url(self.proxy, "http")
             if not proxy or proxy.path.strip("/") or proxy.query or proxy.fragment:
                 raise SettingError("proxy", "must look like http://proxy.example.org:3128")
         if self.device and not re.match(NAME_PATTERN, self.device):
@@ -60,10 +58,11 @@ def _with_scheme(proxy: str) -> str | None:
 
 
 def is_web_address(address: str) -> bool:
-    return _split(address, "http", "https") is not None
+    return split_url(address, "http", "https") is not None
 
 
-def _split(address: str, *schemes: str) -> SplitResult | None:
+def split_url(address: str, *schemes: str) -> SplitResult | None:
+    """None unless it has one of those schemes, and a host and port that could be reached."""
     try:
         url = urlsplit(address)
         host = (url.hostname or "").encode("idna")
@@ -74,7 +73,7 @@ def _split(address: str, *schemes: str) -> SplitResult | None:
 
 def _checked_url(address: str) -> SplitResult:
     """No message quotes the URL, which may hold a secret."""
-    if not (url := _split(address, "http", "https")):
+    if not (url := split_url(address, "http", "https")):
         raise SettingError("url", "must look like https://example.org/poses")
     if "@" in url.netloc:
         raise SettingError("url", "must not hold a user name or password: use upload.token_file")

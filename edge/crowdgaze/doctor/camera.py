@@ -22,8 +22,8 @@ from crowdgaze.heads import Frame
 from crowdgaze.log.reader import LogReader
 from crowdgaze.pipeline import Pipeline
 from crowdgaze.service.control import fetch_health
+from crowdgaze.service.live_view import live_view
 from crowdgaze.service.picture_checks import SAMPLE_SECONDS, Blindness, Orientation, turn_advice
-from crowdgaze.service.view import live_view
 from crowdgaze.sources import make_recording
 
 CROWD_CLIP = Path(crowdgaze.__file__).parent / "assets" / "demo.mp4"

@@ -32,7 +32,7 @@ class OpenRun:
     logged_ms: dict[int, int] = field(default_factory=dict)  # when each recent track was last logged
 
     def due(self, heads: Heads, elapsed_ms: int) -> Heads:
-        """Those to log now."""
+        """The heads that are due to be logged."""
         if self.run.every_frame:
             return heads
         self.logged_ms = {

@@ -150,7 +150,7 @@ class LogWriter:
             self._changes.runs[self._run.number] = self._run
 
     def add_sketch(self, view: str, sketch: bytes) -> None:
-        """One more way in which that view can look."""
+        """Stores another appearance of that view, such as by night."""
         self.views.append((view, sketch))
         self._changes.views.append((view, sketch))
 

@@ -1,13 +1,14 @@
 """Serves the set-up page on loopback, to whoever holds the link that was printed.
 
-The link's token works once, and buys a key that the page sends in a header. A cookie would not do: browsers
-send it to every port of localhost, so to other users' servers too.
+The link's token works once, and is exchanged for a key that the page sends in a header. A cookie would
+not do: browsers send it to every port of localhost, so to other users' servers too.
 """
 
 import base64
 import json
 import re
 import secrets
+import shlex
 import socketserver
 import threading
 import time
@@ -23,10 +24,12 @@ from urllib.parse import parse_qs
 
 import msgspec
 
+from crowdgaze.addresses import is_url
+from crowdgaze.config import parse_config
+from crowdgaze.config.editing import read_content
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.preview.drawing import load_drawing, save_drawing
 from crowdgaze.preview.marks import Seen
-from crowdgaze.preview.next_steps import next_steps
 from crowdgaze.preview.scene import save_empty_scene
 from crowdgaze.preview.viewfinder import Viewfinder
 
@@ -111,8 +114,18 @@ class PreviewServer(socketserver.ThreadingTCPServer):
         }
 
     def _next_steps(self) -> list[tuple[str, str]]:
-        finder = self.viewfinder
-        return next_steps(finder.config, self.file, self._scene, has_service=finder.has_service)
+        """The commands that lead from a saved drawing to figures, each with its purpose."""
+        config, file = self.viewfinder.config, self.file
+        log, with_file, steps = str(config.log.path), ["--config", str(file)], []
+        if not self.viewfinder.has_service:
+            source = []
+            if config.sources != parse_config(read_content(file), file).sources:  # given by --source
+                # An address may hold a password, which stays out of the page and the terminal.
+                source = ["--source", *("ADDRESS" if is_url(name) else name for name in config.sources)]
+            steps.append(("Log who passes", ["run", *with_file, *source, "--log", log]))
+        backdrop = ["--backdrop", str(self._scene)] if self._scene else []
+        steps.append(("See the figures", ["report", log, *with_file, *backdrop, "-o", "report.html"]))
+        return [(purpose, shlex.join(["crowdgaze", *words])) for purpose, words in steps]
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -124,7 +137,7 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def log_message(self, *_: object) -> None:
-        """A request's line holds the token, and a stranger chooses the rest of it."""
+        """Prints nothing: a request's line may hold the token, or text chosen by a stranger."""
 
     def do_GET(self) -> None:
         path, _, query = self.path.partition("?")

@@ -16,8 +16,8 @@ from crowdgaze.heads import Frame, Heads
 from crowdgaze.preview.marks import Marker, Seen
 from crowdgaze.preview.scene import jpeg, shrunk
 from crowdgaze.service.control import fetch_health
+from crowdgaze.service.live_view import live_view
 from crowdgaze.service.picture_checks import SAMPLE_SECONDS, Blindness, Orientation, turn_advice
-from crowdgaze.service.view import live_view
 
 # With no page asking for this long, the camera is let go.
 REST_AFTER = 5.0

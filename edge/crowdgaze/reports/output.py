@@ -53,7 +53,7 @@ def write_reports(
     A page begins with `nav`, if that is Markup, and draws its map over `backdrop`, a JPEG.
     """
     if form == "html":
-        from crowdgaze.reports.page import write_html
+        from crowdgaze.reports.page import write_html  # here, to spare the memory of jinja2
 
         write_html(reports, out, nav, backdrop)
     elif form == "json":

@@ -34,9 +34,8 @@ class Method:
     name: str  # for the log
     every_frame: bool
     make_pipeline: Callable[[Sequence[Polygon]], HeadFinder]  # takes the masks
-    find_in_photo: Callable[[np.ndarray, Sequence[Polygon]], Heads] | None = (
-        None  # the paper's needs movement
-    )
+    # None for the paper's method, which needs movement.
+    find_in_photo: Callable[[np.ndarray, Sequence[Polygon]], Heads] | None = None
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ class PhotoFinder:
 
 
 def load_method(config: Config, *, preset: str = "default", every_frame: bool = False) -> Method:
-    # Imported here, so that commands which only watch the service do not load onnxruntime.
+    # Imported here, to spare the memory of onnxruntime in commands that only watch the service.
     from crowdgaze.direction.model import DirectionModel
 
     if preset == "default":
@@ -83,7 +82,7 @@ class _Pending:
     logged: bool
     spell: Spell
     heads: Heads | None = None
-    actions: list[Callable[[], object]] = field(default_factory=list)  # for when it is there
+    actions: list[Callable[[], object]] = field(default_factory=list)  # to run once it is in the log
 
 
 class Analysis:
@@ -104,7 +103,10 @@ class Analysis:
         on_logged: Callable[[Sighting, Heads, str], None] | None = None,
         left: str = "",
     ) -> None:
-        """`on_logged` gets the heads that were logged, and why it was blind. `left` is the view before."""
+        """`on_logged` gets the heads that were logged, and why the frame was blind, if it was.
+
+        `left` is the id of a view that the camera has just moved from, so this one cannot be it.
+        """
         self.view = ""
         self._pipeline, self._method, self._writer, self._video = pipeline, method, writer, video
         self._on_seen, self._on_logged, self._left = on_seen, on_logged, left
@@ -149,20 +151,20 @@ class Analysis:
         self.then(partial(self._writer.end_run, state, seconds))
 
     def then(self, action: Callable[[], object]) -> None:
-        """Does that once the frames so far are in the log."""
+        """Runs `action` once the frames so far are in the log."""
         if self._pending:
             self._pending[-1].actions.append(action)
         else:
             action()
 
     def process(self, frame: Frame, shift: float = 0, *, logged: bool = True) -> None:
-        """Adding `shift` to its time gives one that never goes back."""
+        """The frame's time plus `shift` must never go back. A frame that is not `logged` only warms up."""
         if logged and self._video:
             self._video.hold(frame)
         picture = frame.picture if isinstance(frame, LazyFrame) else frame.image
         seconds, was_blind = frame.seconds + shift, self.blind
         sightings = self._pipeline.process(LazyFrame(picture, frame.index, seconds) if shift else frame)
-        # Only some frames have their pixels made, so it waits for one of those.
+        # Converting a frame is costly, so the check waits a while for one that the pipeline has converted.
         if seconds - self._sampled >= SAMPLE_SECONDS * (0.9 if is_made(picture) else 3):
             self._sampled = seconds
             self._inspect(Thumbnail(frame.image), seconds)
@@ -196,7 +198,7 @@ class Analysis:
                 self._name_view()
 
     def _name_view(self) -> None:
-        """Also keeps a sketch of each new way in which it looks, by day and by night."""
+        """Gives the view its id. Also stores a sketch whenever the view looks new, as at nightfall."""
         if not self._aim.seen:
             return
         sketch, known = self._aim.sketch(), [each for each in self._writer.views if each[0] != self._left]
@@ -223,10 +225,8 @@ class Analysis:
                 return
             self._pending.popleft()
             if pending.logged:
-                sighting, self._seconds = (
-                    Sighting(pending.index, pending.seconds, pending.heads),
-                    pending.seconds,
-                )
+                self._seconds = pending.seconds
+                sighting = Sighting(pending.index, pending.seconds, pending.heads)
                 logged = self._writer.add(sighting, blind)
                 if self._on_logged:
                     self._on_logged(sighting, logged, blind)

@@ -22,9 +22,9 @@ from crowdgaze.log.writer import COMMIT_SECONDS, LogWriter
 from crowdgaze.poses import RunState
 from crowdgaze.service.analysis import Analysis, HeadFinder, Method, PhotoFinder
 from crowdgaze.service.placing import Placement, Placer, Start, fitted
-from crowdgaze.service.reel import LEAD_IN_MS, Reel
+from crowdgaze.service.sequence import LEAD_IN_MS, FileSequence
 from crowdgaze.sources.recordings import FrameFolder, Recording
-from crowdgaze.system.footprint import shed_start_up_memory
+from crowdgaze.system.resources import shed_start_up_memory
 from crowdgaze.system.supervision import StopRequest, Systemd
 from crowdgaze.times import format_time
 from crowdgaze.vision.visibility import REASONS
@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass
-class Tally:
+class FileCounts:
     """What was logged of one file."""
 
     began: float = field(default_factory=time.monotonic)
@@ -58,12 +58,12 @@ class Batch:
         self._config, self._method, self._writer = config, method, writer
         self._video, self._stop = video, stop
         self._placer = Placer(writer.reader, config, method)
-        self._reel: Reel | None = None
-        # What the reel has played may not have reached the log yet.
+        self._sequence: FileSequence | None = None
+        # What the sequence has played may not have reached the log yet.
         self._played: set[str] = set()
         self._last_marks = np.empty(0, np.int64)
         self._redone: set[str] = set()
-        self._tally = Tally()
+        self._counts = FileCounts()
         self._systemd = Systemd()
         self._whole = True
 
@@ -80,7 +80,7 @@ class Batch:
             with closing(recording):
                 end_ms = self._run_one(recording, start)
             start = start and Start(end_ms, "where the file before it ends")
-        self._finish_reel()
+        self._finish_sequence()
         return self._whole and not self._stop
 
     def _run_one(self, recording: Recording, given: Start | None) -> float:
@@ -88,7 +88,7 @@ class Batch:
         recording.refresh()
         fingerprint = recording.fingerprint()
         if fingerprint in self._played:
-            self._finish_reel()
+            self._finish_sequence()
         earlier = self._placer.files.find(fingerprint)
         done = earlier if earlier and earlier.is_whole and fingerprint not in self._redone else None
         length_ms = done.end_ms - done.start_ms if done else 1000 * recording.length_seconds
@@ -101,12 +101,12 @@ class Batch:
         start = self._follow_on(recording, start)
         placement = self._placer.place(recording, fingerprint, start, self._redone)
         if placement.shares or placement.start != start:
-            self._finish_reel()
+            self._finish_sequence()
         if not placement.is_empty:
             self._replace(recording, [*filter(None, [earlier]), *placement.replaces])
             self._read(recording, fingerprint, placement)
             if _is_photo(recording):
-                self._finish_reel()
+                self._finish_sequence()
         elif fingerprint in self._redone:
             logger.error(
                 "crowdgaze: %s is only a part of %s: redo that one", recording.name, placement.shares[0]
@@ -118,12 +118,12 @@ class Batch:
         return (start if placement.is_empty else placement.start).ms + length_ms
 
     def _follow_on(self, recording: Recording, start: Start) -> Start:
-        """Keeps the reel going if this is its next file, and then fits the start to it."""
-        if (reel := self._reel) and reel.shape == recording.shape and not _is_photo(recording):
+        """Keeps the sequence going if this is its next file, and then fits the start to it."""
+        if (sequence := self._sequence) and sequence.shape == recording.shape and not _is_photo(recording):
             repeats = np.intersect1d(self._last_marks, recording.timeline.marks).any()
-            if not repeats and (following := fitted(start, reel.end_ms, recording)):
+            if not repeats and (following := fitted(start, sequence.end_ms, recording)):
                 return following
-        self._finish_reel()
+        self._finish_sequence()
         return start
 
     def _skip(self, recording: Recording, file: LoggedFile, start_ms: float, start: Start) -> None:
@@ -135,7 +135,7 @@ class Batch:
             "To read it again in place of that, add --redo.",
         )
         if self._video:
-            self._finish_reel()
+            self._finish_sequence()
             self._draw_only(recording, self._video, self._placer.files.tracks_before(file.runs[0]))
 
     def _replace(self, recording: Recording, files: list[LoggedFile]) -> None:
@@ -145,7 +145,7 @@ class Batch:
             logger.info("Doing %s again, in place of %s%s.", recording.name, file, why)
 
     def _read(self, recording: Recording, fingerprint: str, placement: Placement) -> None:
-        start_ms, line, tally = placement.start.ms, recording.timeline, Tally()
+        start_ms, line, counts = placement.start.ms, recording.timeline, FileCounts()
         # A frame belongs to the part that holds most of its time.
         first, last = (
             (ms - start_ms) / 1000 - line.step / 2 for ms in (placement.first_ms, placement.last_ms)
@@ -157,31 +157,31 @@ class Batch:
         marks = marks_to_store(line.times[part], line.marks[part])
         if self._video:
             self._video.fps = recording.fps
-        if self._reel is None:
-            fresh = self._new_reel(recording, start_ms)
+        if self._sequence is None:
+            fresh = self._new_sequence(recording, start_ms)
             if not _is_photo(recording):
                 fresh.lead_in(recording, placement.first_ms - LEAD_IN_MS, start_ms, self._config)
 
-        reel, broke, logging_to, end, committed = self._reel, None, None, 0.0, time.monotonic()
-        assert reel
+        sequence, broke, logging_to, end, committed = self._sequence, None, None, 0.0, time.monotonic()
+        assert sequence
         try:
             for count, frame in enumerate(self._frames(recording, first - LEAD_IN_MS / 1000)):
                 if frame.seconds >= last:
                     break
-                if reel.analysis.has_moved or (not count and reel.analysis.is_elsewhere(frame)):
+                if sequence.analysis.has_moved or (not count and sequence.analysis.is_elsewhere(frame)):
                     if logging_to:
                         moment = format_time(round(start_ms + 1000 * frame.seconds), self._config.timezone)
                         logger.warning(
                             "%s: the camera has moved, so a new run begins at %s", recording.name, moment
                         )
-                        reel.analysis.end_run(RunState.FINISHED, frame.seconds)
+                        sequence.analysis.end_run(RunState.FINISHED, frame.seconds)
                     # The next run is committed at once, so that a crash cannot leave the file looking whole.
-                    reel, committed = self._new_reel(recording, start_ms), -COMMIT_SECONDS
-                if frame.seconds >= first and logging_to is not reel:
-                    logging_to = reel
-                    reel.analysis.then(partial(setattr, self, "_tally", tally))
-                    reel.begin_run(recording, round(start_ms), file, marks)
-                reel.play(frame, recording, start_ms, logged=logging_to is reel)
+                    sequence, committed = self._new_sequence(recording, start_ms), -COMMIT_SECONDS
+                if frame.seconds >= first and logging_to is not sequence:
+                    logging_to = sequence
+                    sequence.analysis.then(partial(setattr, self, "_counts", counts))
+                    sequence.begin_run(recording, round(start_ms), file, marks)
+                sequence.play(frame, recording, start_ms, logged=logging_to is sequence)
                 end = frame.seconds + line.step
                 if time.monotonic() - committed >= COMMIT_SECONDS:
                     committed = time.monotonic()
@@ -194,27 +194,27 @@ class Batch:
         state = RunState.BROKEN if broke else RunState.OPEN if self._stop else RunState.FINISHED
         self._whole &= state is RunState.FINISHED
         if logging_to:
-            reel.analysis.end_run(state, end)
-            reel.analysis.then(partial(self._sum_up, recording, line.step, placement, tally, state))
+            sequence.analysis.end_run(state, end)
+            sequence.analysis.then(partial(self._sum_up, recording, line.step, placement, counts, state))
         self._played.add(fingerprint)
         self._last_marks = line.marks
 
     def _sum_up(
-        self, recording: Recording, step: float, placement: Placement, tally: Tally, state: RunState
+        self, recording: Recording, step: float, placement: Placement, counts: FileCounts, state: RunState
     ) -> None:
-        frames, start, name = tally.frames.total(), placement.start, recording.name
+        frames, start, name = counts.frames.total(), placement.start, recording.name
         if state is RunState.OPEN:
             logger.warning("Stopped. The poses so far are kept, and the next run does this file again.")
         logger.info(
-            f"{name}: {frames:,} frames at {frames / (time.monotonic() - tally.began):.0f} a second, "
-            f"{len(tally.tracks):,} tracks, {tally.poses:,} poses\n"
+            f"{name}: {frames:,} frames at {frames / (time.monotonic() - counts.began):.0f} a second, "
+            f"{len(counts.tracks):,} tracks, {counts.poses:,} poses\n"
             f"  Start time: {format_time(round(start.ms), self._config.timezone)} ({start.reason})"
         )
         if placement.shares:
             seconds = (placement.last_ms - placement.first_ms) / 1000
             logger.info("  Only %.1f s of it were new: the rest is in the log already.", seconds)
-        for reason in sorted(filter(None, tally.frames)):
-            logger.warning("  %.0f s count as missing: %s.", tally.frames[reason] * step, REASONS[reason])
+        for reason in sorted(filter(None, counts.frames)):
+            logger.warning("  %.0f s count as missing: %s.", counts.frames[reason] * step, REASONS[reason])
         if placement.clash:
             logger.warning(
                 f"  {name} claims the same time as other footage, {placement.clash}. Both are kept, so those "
@@ -222,28 +222,28 @@ class Batch:
                 "each camera its own --log."
             )
         stills = isinstance(recording, FrameFolder) or frames == 1
-        if stills and not tally.poses and state is RunState.FINISHED:
+        if stills and not counts.poses and state is RunState.FINISHED:
             logger.warning("Nobody could be followed. If these are separate photos, use `crowdgaze detect`.")
 
     def _count(self, sighting: Sighting, logged: Heads, blind: str) -> None:
-        self._tally.frames[blind] += 1
-        self._tally.poses += len(logged)
-        self._tally.tracks.update(logged.track.tolist())
+        self._counts.frames[blind] += 1
+        self._counts.poses += len(logged)
+        self._counts.tracks.update(logged.track.tolist())
 
-    def _new_reel(self, recording: Recording, origin_ms: float) -> Reel:
-        left = self._reel.analysis.view_left() if self._reel else ""
-        self._finish_reel()
+    def _new_sequence(self, recording: Recording, origin_ms: float) -> FileSequence:
+        left = self._sequence.analysis.view_left() if self._sequence else ""
+        self._finish_sequence()
         analysis = Analysis(
             self._finder(recording), self._method, self._writer, self._video, on_logged=self._count, left=left
         )
-        self._reel = Reel(analysis, self._writer, recording.shape, origin_ms)
+        self._sequence = FileSequence(analysis, self._writer, recording.shape, origin_ms)
         shed_start_up_memory()
-        return self._reel
+        return self._sequence
 
-    def _finish_reel(self) -> None:
-        if self._reel:
-            self._reel.finish()
-        self._reel, self._played = None, set()
+    def _finish_sequence(self) -> None:
+        if self._sequence:
+            self._sequence.finish()
+        self._sequence, self._played = None, set()
 
     def _finder(self, recording: Recording) -> HeadFinder:
         find, masks = self._method.find_in_photo, self._config.masks

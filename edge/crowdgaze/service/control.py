@@ -13,17 +13,19 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from io import BufferedRWPair
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from crowdgaze.errors import CrowdgazeError, SourceError
 from crowdgaze.heads import Frame, Heads, Sighting
 from crowdgaze.log.database import sidecar
+from crowdgaze.poses import Poses, Run
 
 LINK_SUFFIX = "tap"
 FOLDER_PREFIX = "crowdgaze-tap-"
@@ -34,6 +36,34 @@ MAX_HELD_BYTES = 24 * 2**20
 logger = logging.getLogger(__name__)
 
 
+class PoseUpdate(NamedTuple):
+    poses: Poses | None  # those just logged
+    elapsed_ms: int  # the time in the run up to which there are no more
+
+
+class _Line(msgspec.Struct):
+    elapsed_ms: int
+    run: Run | None = None
+    columns: list[list[Any]] = []
+
+
+def _encode_update(update: PoseUpdate | None) -> bytes:
+    if update is None:
+        return b"\n"  # writing it shows whether the listener is still there
+    poses, line = update.poses, _Line(update.elapsed_ms)
+    if poses:
+        line.run = poses.run
+        line.columns = [getattr(poses, field.name).tolist() for field in fields(Poses)[1:]]
+    return msgspec.json.encode(line) + b"\n"
+
+
+def _decode_update(text: bytes) -> PoseUpdate | None:
+    if not text.strip():
+        return None
+    line = msgspec.json.decode(text, type=_Line)
+    return PoseUpdate(Poses(line.run, *map(np.array, line.columns)) if line.run else None, line.elapsed_ms)
+
+
 class ControlSocket:
     """The service's end. It keeps frames only while someone has just asked for one."""
 
@@ -41,15 +71,13 @@ class ControlSocket:
         self,
         log_path: Path,
         health: Callable[[], dict[str, Any]],
-        poses: Callable[[], Iterator[bytes]] = lambda: iter(()),
+        poses: Callable[[], Iterator[PoseUpdate | None]] = lambda: iter(()),
     ) -> None:
         self._link = sidecar(log_path, LINK_SUFFIX)
         self._health, self._poses = health, poses
         self._server: socketserver.UnixStreamServer | None = None
-        self._asked_at = {
-            False: -np.inf,
-            True: -np.inf,
-        }  # this and the next are keyed by whether heads are wanted
+        # These two are keyed by whether heads are wanted.
+        self._asked_at = {False: -np.inf, True: -np.inf}
         self._newest: dict[bool, tuple[Frame, Heads]] = {}
         self._held: dict[int, Frame] = {}
         self._arrival = threading.Condition()
@@ -65,7 +93,7 @@ class ControlSocket:
                 with suppress(OSError, ValueError, LookupError, TypeError):
                     request = json.loads(self.rfile.readline(200))
                     if request["want"] == "poses":
-                        self.wfile.writelines(chain([b"{}\n"], poses()))
+                        self.wfile.writelines(chain([b"{}\n"], map(_encode_update, poses())))
                         return
                     header, payload = answer(request)
                     self.wfile.write(json.dumps(header).encode() + b"\n")
@@ -183,11 +211,11 @@ def fetch_health(log_path: Path) -> dict[str, Any] | None:
         return answer[0] if answer else None
 
 
-def follow_poses(log_path: Path) -> Iterator[bytes]:
-    """Lines of `news`, for as long as a service is writing that log."""
+def follow_poses(log_path: Path) -> Iterator[PoseUpdate | None]:
+    """Poses as they are logged, for as long as a service is writing that log."""
     with _ask(log_path, want="poses") as answer:
         if answer:
-            yield from (line for line in answer[1] if line.endswith(b"\n"))
+            yield from (_decode_update(line) for line in answer[1] if line.endswith(b"\n"))
 
 
 def fetch_frame(

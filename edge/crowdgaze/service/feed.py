@@ -63,7 +63,7 @@ class Feed:
             return capture
         if self._failure:
             raise self._failure
-        # Counting waits, not time, keeps a process that was paused from blaming the camera.
+        # Adding up the waits, not reading a clock, keeps a suspended process from looking like a hung camera.
         self._waited += timeout
         if self._waited > STUCK_SECONDS:
             raise CrowdgazeError(f"{self.source.name} has hung, and only a restart can free it")

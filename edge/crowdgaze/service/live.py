@@ -14,7 +14,7 @@ from crowdgaze.log.writer import LogWriter
 from crowdgaze.service.analysis import Analysis, Method
 from crowdgaze.service.control import ControlSocket
 from crowdgaze.service.feed import Capture, Feed
-from crowdgaze.service.looks import LookFeed
+from crowdgaze.service.pose_feed import PoseFeed
 from crowdgaze.service.storage import Storage
 from crowdgaze.sources.upright import LazyFrame
 from crowdgaze.system.clock import Clock, uptime
@@ -69,8 +69,8 @@ class Service:
         self._config_changed = self._config_stamp()
         self._clock = Clock()
         self._systemd = Systemd()
-        self._looks = LookFeed(config)
-        self._control = ControlSocket(config.log.path, self.health, self._looks.listen)
+        self._pose_feed = PoseFeed(config)
+        self._control = ControlSocket(config.log.path, self.health, self._pose_feed.listen)
         self._writer: LogWriter | None = None
         self._run: LiveRun | None = None
         self._began = uptime()
@@ -85,7 +85,7 @@ class Service:
             stack.callback(self._feed.stop)
             stack.callback(storage.close)
             stack.callback(self._control.stop)
-            stack.callback(self._looks.close)
+            stack.callback(self._pose_feed.close)
             stack.callback(self._end_run)
             self._follow_writer()
             self._feed.start()
@@ -135,7 +135,7 @@ class Service:
         capture = self._feed.take(TURN_SECONDS)
         self._systemd.feed_watchdog()
         self._storage.follow_clock()
-        began_or_ended = False  # watching, which the log should say at once
+        began_or_ended = False  # the log should say at once when watching begins or ends
         if capture:
             began_or_ended = self._run is None
             self._process(capture)
@@ -187,7 +187,7 @@ class Service:
             writer,
             self._video,
             on_seen=self._control.offer_heads,
-            on_logged=lambda sighting, heads, _: self._looks.offer(writer, sighting, heads),
+            on_logged=lambda sighting, heads, _: self._pose_feed.offer(writer, sighting, heads),
             left=self._view_left,
         )
         run, clock, self._view_left = LiveRun(analysis, first), self._clock, ""
@@ -230,7 +230,7 @@ class Service:
         except CrowdgazeError as error:
             logger.warning("%s. Going on with the old settings.", error)
             return
-        self._looks.reconfigure(config)
+        self._pose_feed.reconfigure(config)
         if config.masks != self._masks:
             logger.info("The masks have changed: beginning a new run")
             self._masks = config.masks

@@ -10,7 +10,8 @@ WALKING = 1.0  # head heights a second
 SIZE_RATIO = 1.5
 # For how long someone may go unseen at a cut. With no background, it takes a while to find one who stands.
 WALKER_MS, STANDER_MS = 4000, 30_000
-NEAR, STRAY, FARTHEST = 0.8, 1.2, 3.5  # head heights from where they are expected: at once, a second, at most
+# How far from their expected place they may be, in head heights: at first, more each second, and at most.
+NEAR, STRAY, FARTHEST = 0.8, 1.2, 3.5
 STALE_SECONDS = 0.35  # the last frames of a file show each head where the last key frame had it
 
 LONGEST_LAG_MS, SAME_MOMENT_MS = 15_000, 120
@@ -64,7 +65,7 @@ def tracks_across(before: Poses, after: Poses) -> list[tuple[int, int]]:
 
 
 def walking(poses: Poses) -> Poses:
-    """Whoever stands still, or is a mannequin, is in the same place in any footage."""
+    """The poses of those who walk. Someone still, or a mannequin, would match in any footage of the place."""
     poses = poses[np.lexsort((poses.time_ms, poses.track))]
     steps = np.hypot(np.diff(poses.x), np.diff(poses.y)) / poses.size[1:]
     return poses[1:][(np.diff(poses.track) == 0) & (1000 * steps > WALKING * np.diff(poses.time_ms))]
@@ -73,7 +74,7 @@ def walking(poses: Poses) -> Poses:
 def lag_between(ours: Poses, theirs: Poses, since_ms: float, until_ms: float) -> float | None:
     """What to add to our times so that the same people walk in the same places, if anything does that.
 
-    Both are `walking` poses. Theirs are all that there were between those two times.
+    Both are `walking` poses. The other footage covers `since_ms` to `until_ms`.
     """
     sample = ours[:: -(-len(ours) // POSES_COMPARED)]
     places, lags = theirs.x + 1j * theirs.y, []

@@ -21,7 +21,7 @@ SIGNIFICANT = 2  # standard deviations of the difference between two counts
 
 
 class Blindness:
-    """Takes the word of the service that writes `log`, which has watched for longer, or judges for itself."""
+    """Asks the service that writes `log`, which has watched for longer. With none, judges the frames."""
 
     def __init__(self, log: Path | None) -> None:
         self._log = log
@@ -48,7 +48,7 @@ class Blindness:
 
 
 class Orientation:
-    """Goes by the turn of the picture at which most moving heads are found."""
+    """Tells which way is up: the quarter turn at which most moving heads are found."""
 
     def __init__(self, model: DirectionModel) -> None:
         self._model = model

@@ -23,7 +23,7 @@ from crowdgaze.vision.visibility import SAMPLE_SECONDS, Thumbnail
 SLACK_MS = 2000  # by which a modification time, or a start that was typed, may be out
 SLIVER_MS = 300  # of footage, which is not worth reading a file for
 TRIAL_MS, WARM_UP_MS = 30_000, 3000  # of a file that is read on trial, to compare it with another
-MOST_RIVALS = 3  # a time that is claimed more often than this is only when the files were copied
+MOST_RIVALS = 3  # if more files than this claim one time, it is only the time at which they were copied
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Placer:
         }
 
     def differences(self, file: LoggedFile, start_ms: float, start: Start) -> list[str]:
-        """What was otherwise when that file was logged. `start_ms` is the start that it implies."""
+        """How this command differs from the one that logged `file`, whose start implies `start_ms`."""
         run, found = file.runs[0], []
         if abs(start.ms - start_ms) > (SLIVER_MS if start.is_given else SLACK_MS):
             then, now = (format_time(round(ms), self._config.timezone) for ms in (start_ms, start.ms))
@@ -151,7 +151,7 @@ class Placer:
         """Of the files that claim the same time, those that show the same, though they were encoded anew."""
         slack, length_ms = slack_ms(recording), 1000 * recording.length_seconds
         without = {*ignored, *(file.fingerprint for file in known)}
-        rivals: dict[str, LoggedFile] = {}  # the files of one recording stand or fall together
+        rivals: dict[str, LoggedFile] = {}  # one for each recording, whose files are judged together
         claimed_ms = 0.0
         for file in self.files.between(start_ms + slack, start_ms + length_ms - slack, without=without):
             rivals[file.runs[0].whole] = file
@@ -167,7 +167,7 @@ class Placer:
         return copies
 
     def _try(self, recording: Recording, start_ms: float, file: LoggedFile) -> float | None:
-        """Reads a stretch on trial. Gives the recording's true start if it shows the same as that file."""
+        """Analyses a sample, without logging it. Gives the recording's true start if it matches `file`."""
         run = file.runs[0]
         parts = [
             file,
@@ -181,7 +181,7 @@ class Placer:
         elif until - since > TRIAL_MS:
             return None
         ours, sketch = self._read_on_trial(recording, start_ms, since, min(until, since + TRIAL_MS), file)
-        if not theirs:  # nobody walks by in the one, so they are the same if that goes for the other too
+        if not theirs:  # nobody walks by in the logged file, so only the same view, also empty, can be a copy
             same = any(
                 likeness_of_sketches(sketch, each) > SAME_SKETCH for each in self.files.sketches(run.view)
             )

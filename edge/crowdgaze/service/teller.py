@@ -13,7 +13,7 @@ from crowdgaze.config.site import Site
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.log.reader import LogReader
 from crowdgaze.poses import Poses
-from crowdgaze.service.news import News
+from crowdgaze.service.control import PoseUpdate
 from crowdgaze.times import format_time
 
 # Poses come in bursts. After a longer silence the camera has stopped, and time runs on without it.
@@ -22,16 +22,16 @@ LONGEST_PAUSE = 1.0
 SOONEST_SURVEY, LATEST_SURVEY = 2, 1800
 
 
-def tell(news: Iterable[News | None], site: Site, log: Path) -> Iterator[dict[str, Any]]:
-    """`news` has None now and then while there is none."""
+def tell(updates: Iterable[PoseUpdate | None], site: Site, log: Path) -> Iterator[dict[str, Any]]:
+    """While no poses come, `updates` gives None now and then, so that looks can time out."""
     watch, surveyor = LookWatch(site), _Surveyor(site, log)
     elapsed_ms, heard = 0, time.monotonic()
-    for item in news:
+    for update in updates:
         events = []
-        if item:
-            if item[1] < elapsed_ms:  # a new run has begun
+        if update:
+            if update[1] < elapsed_ms:  # a new run has begun
                 events += watch.end_all()
-            (poses, elapsed_ms), heard = item, time.monotonic()
+            (poses, elapsed_ms), heard = update, time.monotonic()
             events += watch.add(poses, surveyor.survey(poses)) if poses else []
         events += watch.tick(elapsed_ms + 1000 * max(time.monotonic() - heard - LONGEST_PAUSE, 0))
         yield from (_message(event, site) for event in events)

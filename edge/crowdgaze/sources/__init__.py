@@ -77,7 +77,7 @@ def _make_camera(name: str, config: Config) -> Source:
 
         return make_camera(config)
     if is_url(name):
-        from crowdgaze.sources.stream import Stream
+        from crowdgaze.sources.stream import NetworkStream
 
-        return Stream(name)
+        return NetworkStream(name)
     return cameras.UsbCamera(name, config.camera)

@@ -17,7 +17,7 @@ MAX_LAG_SECONDS = 3.0
 CLOCK_TOLERANCE = 0.02  # a camera's clock may run this much slower than ours
 
 
-class Stream:
+class NetworkStream:
     def __init__(self, url: str) -> None:
         scheme, rest = url.split("://", 1)
         self._scheme = scheme.lower()

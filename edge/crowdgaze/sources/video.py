@@ -204,7 +204,7 @@ def _packets(container: InputContainer) -> Iterator[av.Packet]:
 
 
 def _mark(content: memoryview, rewrapped: bool) -> int:
-    if len(content) < 2 * TAIL_BYTES:  # it says only that nothing has changed
+    if len(content) < 2 * TAIL_BYTES:  # such a packet says only that nothing has changed
         return 0
     return mark_of(bytes(content[-TAIL_BYTES - 8 :]).rstrip(b"\0")[-TAIL_BYTES:] if rewrapped else content)
 

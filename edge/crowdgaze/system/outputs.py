@@ -13,7 +13,7 @@ SQLITE_HEADER = b"SQLite format 3\0"
 
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path | None] = ()) -> None:
-    """Refuses any that would replace an input, by whatever link or name, or a log. Neither need exist yet."""
+    """Refuses an output that would replace a log or an input, under any name. Neither need exist yet."""
     kept = {_identity(path) for path in inputs if path}
     for path in outputs:
         if path.is_dir():

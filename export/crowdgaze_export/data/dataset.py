@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import binom
 
-from crowdgaze.angles import UNSURE_BELOW
+from crowdgaze.angles import CLASS_STEP, UNSURE_BELOW
 from crowdgaze.crops import CROP_SIZE, resize_crop
 from crowdgaze.direction.decoding import BACKGROUND_CLASS, OUTPUTS
 from crowdgaze.direction.labels import Label, read_labelled_pictures
@@ -53,7 +53,7 @@ def check_trainable(examples: Examples, path: Path) -> None:
         )
     for label, count in zip(*np.unique(examples.labels, return_counts=True), strict=True):
         if count < SMALLEST_CLASS:
-            name = OUTPUTS[label] if label == BACKGROUND_CLASS else f"{OUTPUTS[label]} ({label * 45})"
+            name = OUTPUTS[label] if label == BACKGROUND_CLASS else f"{OUTPUTS[label]} ({label * CLASS_STEP})"
             raise CrowdgazeError(
                 f"the class {name} in {path} is too small to train: it has {count} of the "
                 f"{SMALLEST_CLASS} crops needed; add more, or remove it"

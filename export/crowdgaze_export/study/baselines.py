@@ -5,7 +5,7 @@ import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.metrics import euclidean_distances
 
-from crowdgaze.angles import turn
+from crowdgaze.angles import CLASS_STEP, turn
 from crowdgaze.direction.descriptor import unit_rows
 from crowdgaze.direction.scores import class_weights
 from crowdgaze_export.data.examples import Examples
@@ -27,7 +27,7 @@ class SkinAndHair:
         self._head = (x / 0.42) ** 2 + (y / 0.52) ** 2 < 1
         face, crown = (abs(x) < 0.18) & (y > 0) & (y < 0.3), (abs(x) < 0.22) & (y > -0.42) & (y < -0.28)
         colours = _colour_bins(training.crops)
-        off_front = abs(turn(0, training.labels * 45))
+        off_front = abs(turn(0, training.labels * CLASS_STEP))
         skin = colours[off_front == off_front.min()][:, face]
         hair = np.append(
             colours[:, crown], colours[off_front == 180][:, (abs(x) < 0.2) & (abs(y + 0.1) < 0.2)]

@@ -1,4 +1,4 @@
-"""Turns margins into probabilities, and probability mass into an honest confidence."""
+"""Turns margins into probabilities, and probability mass into a calibrated confidence."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -55,7 +55,7 @@ class Readout:
 
 
 def _shared_weights(classes: np.ndarray) -> np.ndarray:
-    """Numbers the forms' entries. Those alike but for a turn or a mirror share one, so few crops suffice."""
+    """Each form entry's weight number. Rotated or mirrored entries share one, so few crops suffice."""
     constant, count = len(OUTPUTS), len(CLASS_ANGLES)
     terms = [*classes.tolist(), constant]
 
@@ -79,11 +79,11 @@ def confidence_curve(probabilities: np.ndarray, examples: Examples) -> dict[str,
     """How often an angle is within 45 degrees, by the mass near it, on crops that training did not see."""
     angles, mass = best_angles(probabilities)
     hits = np.abs(turn(angles, examples.angles)) <= 45
-    # A few imagined crops that bear the mass out: an easy dataset must not make every guess certain.
-    imagined = np.array([0.05, 0.25, 0.5, 0.75])
-    masses = np.concatenate([mass, imagined, imagined])
-    outcomes = np.concatenate([hits, np.repeat([True, False], len(imagined))])
-    weights = np.concatenate([examples.weights, 2 * imagined, 2 * (1 - imagined)])
+    # A weak prior that the chance equals the mass, so that an easy dataset cannot make every guess certain.
+    prior = np.array([0.05, 0.25, 0.5, 0.75])
+    masses = np.concatenate([mass, prior, prior])
+    outcomes = np.concatenate([hits, np.repeat([True, False], len(prior))])
+    weights = np.concatenate([examples.weights, 2 * prior, 2 * (1 - prior)])
     fit = LogisticRegression(C=100).fit(_log_odds(masses)[:, None], outcomes, sample_weight=weights)
     chance = expit(max(fit.coef_[0, 0], 0) * _log_odds(_CURVE_KNOTS) + fit.intercept_[0])
     return {"mass": _CURVE_KNOTS.round(4).tolist(), "chance": chance.round(4).tolist()}

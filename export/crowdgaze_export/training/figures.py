@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
+from crowdgaze.angles import CLASS_STEP
 from crowdgaze.direction.decoding import OUTPUTS
 
 
@@ -50,4 +51,4 @@ def picture_grid(rows: dict[str, np.ndarray], titles: Sequence[str]) -> bytes:
 
 
 def class_titles(directions: np.ndarray) -> list[str]:
-    return [f"{OUTPUTS[label]}\n{label * 45}°" for label in directions]
+    return [f"{OUTPUTS[label]}\n{label * CLASS_STEP}°" for label in directions]

@@ -36,16 +36,16 @@ def fit_one_vs_rest(gram: np.ndarray, labels: np.ndarray, weights: np.ndarray, p
     ]
 
 
-def deal(labels: np.ndarray) -> list[np.ndarray]:
-    """Row numbers for each shard. A class too small to go round is lent to every shard."""
+def shard_rows(labels: np.ndarray) -> list[np.ndarray]:
+    """Row numbers for each shard. A class that is too small to split is repeated in every shard."""
     rng, count = np.random.default_rng(0), -(-len(labels) // SHARD_ROWS)
-    hands: list[list[np.ndarray]] = [[] for _ in range(count)]
+    shards: list[list[np.ndarray]] = [[] for _ in range(count)]
     for label in np.unique(labels):
         rows = rng.permutation(np.flatnonzero(labels == label))
         dealt = np.resize(rows, max(len(rows), count * min(len(rows), 50)))
-        for hand, share in zip(hands, np.array_split(dealt, count), strict=True):
-            hand.append(share)
-    return [np.concatenate(hand) for hand in hands]
+        for shard, share in zip(shards, np.array_split(dealt, count), strict=True):
+            shard.append(share)
+    return [np.concatenate(shard) for shard in shards]
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class QuadraticSvm:
     @classmethod
     def fit(cls, points: np.ndarray, examples: Examples, loss: Loss, penalty: float) -> Self:
         fit_shard = Shard.with_hinge_loss if loss == "hinge" else Shard.with_squared_loss
-        shards = [fit_shard(points[rows], examples[rows], penalty) for rows in deal(examples.labels)]
+        shards = [fit_shard(points[rows], examples[rows], penalty) for rows in shard_rows(examples.labels)]
         return cls(shards, np.mean([shard.quadratic_forms() for shard in shards], axis=0))
 
     def margins(self, points: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from crowdgaze.config import Config
 from crowdgaze.heads import Heads, Sighting
 from crowdgaze.log.writer import LogWriter
 from crowdgaze.poses import Poses
-from crowdgaze.service.news import News, encoded
+from crowdgaze.service.control import PoseUpdate
 
 # Frames' worth of poses that may wait for a listener.
 MOST_WAITING = 500
@@ -20,14 +20,14 @@ QUIET_SECONDS = 0.25
 CLOSING_SECONDS = 3
 
 
-class LookFeed:
+class PoseFeed:
     """Costs nothing while there is no webhook and nobody listens."""
 
     def __init__(self, config: Config) -> None:
-        self._queues: list[queue.Queue[News]] = []
+        self._queues: list[queue.Queue[PoseUpdate]] = []
         self._log = config.log.path
         self._wanted: object = None
-        self._caller: tuple[threading.Thread, threading.Event] | None = None
+        self._poster: tuple[threading.Thread, threading.Event] | None = None
         self._closed = threading.Event()
         self.reconfigure(config)
 
@@ -39,33 +39,33 @@ class LookFeed:
         poses = replace(poses, elapsed_ms=np.full(len(logged), now_ms))
         for waiting in list(self._queues):
             with suppress(queue.Full):
-                waiting.put_nowait((poses, now_ms))
+                waiting.put_nowait(PoseUpdate(poses, now_ms))
 
     def reconfigure(self, config: Config) -> None:
         wanted = (config.webhook, config.site) if config.webhook and config.targets else None
         if wanted == self._wanted:
             return
         self._wanted = wanted
-        if self._caller:
-            self._caller[1].set()
+        if self._poster:
+            self._poster[1].set()
         if wanted:
             stop = threading.Event()
-            thread = threading.Thread(target=self._call, args=(config, stop), name="looks", daemon=True)
-            self._caller = thread, stop
+            thread = threading.Thread(target=self._post_looks, args=(config, stop), name="looks", daemon=True)
+            self._poster = thread, stop
             thread.start()
 
-    def listen(self) -> Iterator[bytes]:
-        """Lines for `decoded`. A blank one shows that the listener is still there."""
-        return (encoded(news) if news else b"\n" for news in self._news(self._closed))
+    def listen(self) -> Iterator[PoseUpdate | None]:
+        """Gives None now and then while no poses come."""
+        return self._updates(self._closed)
 
     def close(self) -> None:
         self._closed.set()
-        if self._caller:
-            self._caller[1].set()
-            self._caller[0].join(CLOSING_SECONDS)
+        if self._poster:
+            self._poster[1].set()
+            self._poster[0].join(CLOSING_SECONDS)
 
-    def _news(self, stop: threading.Event) -> Iterator[News | None]:
-        waiting: queue.Queue[News] = queue.Queue(MOST_WAITING)
+    def _updates(self, stop: threading.Event) -> Iterator[PoseUpdate | None]:
+        waiting: queue.Queue[PoseUpdate] = queue.Queue(MOST_WAITING)
         self._queues.append(waiting)
         try:
             while not (stop.is_set() and waiting.empty()):
@@ -76,12 +76,12 @@ class LookFeed:
         finally:
             self._queues.remove(waiting)
 
-    def _call(self, config: Config, stop: threading.Event) -> None:
+    def _post_looks(self, config: Config, stop: threading.Event) -> None:
         # Imported here, to spare memory.
         from crowdgaze.service.teller import tell
         from crowdgaze.service.webhook import Webhook
 
         assert config.webhook
         with closing(Webhook(config.webhook)) as webhook:
-            for message in tell(self._news(stop), config.site, self._log):
+            for message in tell(self._updates(stop), config.site, self._log):
                 webhook.post(message)

@@ -18,10 +18,10 @@ from crowdgaze.sources import make_recording
 from crowdgaze.sources.recordings import Recording
 
 LEAD_IN_MS = 20_000  # of footage that is read again, for its background and its tracks
-CUT_MS = 8000  # before a cut, in which someone who comes out after it was last seen
+CUT_MS = 8000  # a track seen this shortly before a cut may go on after it
 
 
-class Reel:
+class FileSequence:
     def __init__(
         self, analysis: Analysis, writer: LogWriter, shape: tuple[int, ...], origin_ms: float
     ) -> None:
@@ -42,7 +42,7 @@ class Reel:
         ms, line = start_ms + 1000 * frame.seconds, recording.timeline
         if (gap_ms := ms - self._last_ms) > 1000 * line.gap:
             self.analysis.mark_gap(line.step)
-            # Nobody stays hidden for so long, so anyone who is still there shows that only the clock jumped.
+            # Hide a long gap from the tracker: if only the clock jumped, the same people are still there.
             if gap_ms > CUT_MS:
                 self._origin_ms += ms - self.end_ms
         self.analysis.process(frame, (start_ms - self._origin_ms) / 1000, logged=logged)
