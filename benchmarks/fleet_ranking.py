@@ -2,7 +2,10 @@
 
 python -m benchmarks.fleet_ranking [--store sqlite|clickhouse] [--sites 20] [--millions 100] [--days 30]
 
-One simulated shop's log, which ends now, is put in the store. The other sites are copies made in SQL.
+One simulated shop's log is put in the store, and the other sites are copies made in SQL. The shop's busiest
+hour is now. Once the collector has caught up, each site gets its poses up to the present, so that the ranking
+has to add up the time that is still open. Each opening is timed by the wall clock, and in CPU time of the
+collector and ClickHouse together, which is what the limit is held against. The first is on a new process.
 """
 
 import argparse
@@ -14,10 +17,13 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from itertools import count
 from operator import attrgetter
 from pathlib import Path
+from urllib.parse import urlencode
 
 import numpy as np
 
@@ -25,10 +31,11 @@ from benchmarks.report_scale import HEIGHT, SPAN_MS, WIDTH, span_of_poses
 from crowdgaze.angles import direction_index
 from crowdgaze.log.reader import LogReader
 from crowdgaze.log.writer import LogWriter
-from crowdgaze.times import now_ms
+from crowdgaze.times import format_time, now_ms
 from crowdgaze_collector.admission import admit
+from crowdgaze_collector.inputs import closed_until
 from crowdgaze_collector.store import Store
-from crowdgaze_collector.tables import PoseRow, RunRow, SpanRow, TallyRow, TouchRow
+from crowdgaze_collector.tables import QUARTER_MS, PoseRow, RunRow, SpanRow, TallyRow, TouchRow
 from harness.clickhouse import PASSWORD, shards_for
 from harness.fleet import Collector
 from harness.processes import cpu_seconds, memory_mib, wait_for
@@ -39,22 +46,28 @@ TARGETS = (
     "{name: sign, facing: 180}",
     "{name: shop front, line: [[0.3, 1], [0.7, 1]]}",
 )
-POSES_A_DAY = 60_000  # from one stream of `span_of_poses`
+POSES_A_DAY = 58_000  # from one stream of `span_of_poses`
 DAY_MS = 86_400_000
+BUSIEST_HOUR = 12.8
 LIMIT_SECONDS = 2
 
 
-def simulate(path: Path, days: int, wanted: float) -> int:
-    start = (now_ms() // DAY_MS - days + 1) * DAY_MS
+def simulate(path: Path, days: int, wanted: float) -> Iterator[int]:
+    """At each step it brings the log up to now, and gives how many poses it holds."""
+    now = now_ms()
+    start = (now // DAY_MS - days + 1) * DAY_MS
     with LogWriter(path) as writer:
         writer.begin_run("simulation", (WIDTH, HEIGHT), start, live=True)
     rng, written, tracks = np.random.default_rng(0), 0, 0
-    streams = wanted / ((now_ms() - start) / DAY_MS * POSES_A_DAY)
-    with closing(sqlite3.connect(path)) as log, log:
-        for span, elapsed in enumerate(range(0, now_ms() - start - SPAN_MS, SPAN_MS), 1):
-            poses = np.empty((0, 7), np.int64)
+    streams = wanted / ((now - start) / DAY_MS * POSES_A_DAY)
+    with closing(sqlite3.connect(path)) as log:
+        for span, elapsed in enumerate(count(0, SPAN_MS), 1):
+            while start + elapsed + SPAN_MS / 2 > now_ms():
+                log.commit()
+                yield written
+            poses, hour = np.empty((0, 7), np.int64), (BUSIEST_HOUR + (start + elapsed - now) / 3.6e6) % 24
             for _ in range(int(streams + rng.random())):
-                poses = np.vstack([poses, span_of_poses(rng, elapsed / 3.6e6 % 24, tracks + 1, 0.2)])
+                poses = np.vstack([poses, span_of_poses(rng, hour, tracks + 1, 0.2)])
                 tracks = int(poses[:, 2].max(initial=tracks))
             row = {"id": span, "run": 1, "start_ms": start + elapsed, "elapsed_ms": elapsed, "synced": 1}
             row |= {"length_ms": SPAN_MS, "frames": 3000, "first_seq": written + 1, "poses": len(poses)}
@@ -64,15 +77,14 @@ def simulate(path: Path, days: int, wanted: float) -> int:
                 f"INSERT INTO pose VALUES (NULL{', ?' * 7})", poses[poses[:, 0].argsort()].tolist()
             )
             written += len(poses)
-    return written
 
 
-def store_site(collector: Collector, path: Path, device: str) -> None:
+def store_site(collector: Collector, path: Path, device: str, after_seq: int = 0) -> None:
     """The rows that an upload would make, without its JSON."""
     with LogReader(path) as log, Store.open(collector.places, PASSWORD) as store:
         (run,), (shard,) = log.runs(), store.shards
         shard.write({RunRow: [RunRow(device, run.id, 1, run.source, 1, run.width, run.height)]})
-        for poses in log.poses():
+        for poses in log.poses(after_seq=after_seq):
             measured = (poses.x, poses.y, poses.size, poses.frame_angle, poses.angle)
             tenths = [np.rint(10 * column) for column in measured]
             direction = direction_index(poses.angle, poses.confidence), np.rint(100 * poses.confidence)
@@ -80,7 +92,8 @@ def store_site(collector: Collector, path: Path, device: str) -> None:
             table = np.column_stack(np.broadcast_arrays(*columns)).astype(np.int64)
             admit(shard, {PoseRow: [PoseRow(device, run.id, *row) for row in table.tolist()]})
         measures = attrgetter("id", "start_ms", "elapsed_ms", "length_ms", "frames", "first_seq", "poses")
-        admit(shard, {SpanRow: [SpanRow(device, run.id, *measures(span), 1, 0, 1) for span in log.spans()]})
+        spans = (span for span in log.spans() if span.first_seq > after_seq)
+        admit(shard, {SpanRow: [SpanRow(device, run.id, *measures(span), 1, 0, 1) for span in spans]})
 
 
 def copy_site(collector: Collector, shards: list, first: str, others: list[str]) -> None:
@@ -102,10 +115,10 @@ def copy_site(collector: Collector, shards: list, first: str, others: list[str])
                 store.execute(sql)
 
 
-def is_caught_up(collector: Collector, sites: int, ended_ms: int) -> bool:
+def is_caught_up(collector: Collector, sites: int, closed: int) -> bool:
     time.sleep(3)
     with Store.open(collector.places, PASSWORD) as store:
-        recent = store.shards[0].select(TallyRow, "DISTINCT device", "until_ms > ?", [ended_ms - 3_600_000])
+        recent = store.shards[0].select(TallyRow, "DISTINCT device", "until_ms >= ?", [closed * 1000])
     children = Path(f"/proc/{collector.popen.pid}/task").glob("*/children")
     return len(recent) == sites and not any(file.read_text() for file in children)
 
@@ -122,20 +135,26 @@ def measure(folder: Path, args: argparse.Namespace) -> bool:
         for device in devices:  # for its heartbeat
             LogWriter(device.log).close()
             subprocess.run([*CROWDGAZE, "upload", "--config", device.config], check=True, capture_output=True)
-        log, ended_ms = folder / "shop.db", now_ms()
-        print(
-            f"poses: {simulate(log, args.days, args.millions * 1e6 / args.sites) * args.sites:,}", flush=True
-        )
+        shop = simulate(log := folder / "shop.db", args.days, args.millions * 1e6 / args.sites)
+        closed, stored = int(closed_until()), next(shop)
         collector.kill()
         store_site(collector, log, "pi-0")
         copy_site(collector, shards, "pi-0", [device.name for device in devices[1:]])
         started = time.monotonic()
         collector.start()
-        wait_for(lambda: is_caught_up(collector, args.sites, ended_ms), 7200)
+        wait_for(lambda: is_caught_up(collector, args.sites, closed), 7200)
         print(
             f"catching up: {time.monotonic() - started:.0f} s, {children_cpu(collector):.0f} s of CPU",
             flush=True,
         )
+        collector.kill()
+        print(f"poses: {next(shop) * args.sites:,}", flush=True)
+        for device in devices:
+            store_site(collector, log, device.name, stored)
+        closed = int(closed_until())
+        collector.start()
+        wait_for(lambda: is_caught_up(collector, args.sites, closed), 600)
+        print(f"still open: {(time.time() - closed) / 60:.0f} minutes", flush=True)
 
         today, slowest = datetime.now(UTC).date(), 0.0
         first, pids = today - timedelta(29), [process.popen.pid for process in (collector, *shards)]
@@ -149,7 +168,7 @@ def measure(folder: Path, args: argparse.Namespace) -> bool:
                 slowest = max(slowest, cpu)
         print(f"the collector's peak: {memory_mib(pids[0], 'VmHWM'):.0f} MiB")
 
-        period = {"since": first, "until": today}
+        period = {"since": first, "until": format_time((now_ms() - SPAN_MS) // QUARTER_MS * QUARTER_MS, UTC)}
         flags = [word for key, day in period.items() for word in (f"--{key}", str(day))]
         reports = [
             json.loads(
@@ -161,7 +180,7 @@ def measure(folder: Path, args: argparse.Namespace) -> bool:
         ]
         unequal: Counter[str] = Counter()
         for number, device in enumerate(devices):
-            ours = json.loads(collector.get(f"/api/report?device={device.name}&since={first}&until={today}"))
+            ours = json.loads(collector.get(f"/api/report?device={device.name}&{urlencode(period)}"))
             own = reports[number % len(scenes)] | {"site": device.name}
             unequal.update(key for key in own if ours[key] != own[key])
         print(f"parts of reports that differ from the devices' own: {dict(unequal) or 'none'}")

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple, cast
 
 from msgspec.structs import replace
 
-from crowdgaze.times import now_ms
+from crowdgaze.attention.periods import QUARTER
 from crowdgaze_collector.erasing import Erasures, delete_older_versions
+from crowdgaze_collector.inputs import closed_until
 from crowdgaze_collector.setups import follow_heartbeats
 from crowdgaze_collector.tables import (
-    QUARTER_MS,
+    LINGER_MS,
     REPLACED,
     HeartbeatRow,
     PoseRow,
@@ -45,14 +46,18 @@ def admit(shard: Shard, uploaded: Rows) -> Admitted:
     touched = set(_quarters_of_altered_spans(shard, altered, rows[SpanRow]))
     if touched:  # before as well: after a crash, a repeat of this upload would find nothing altered
         shard.write({TouchRow: _touches(touched)})
-    touched |= {(pose.device, pose.time_ms // QUARTER_MS) for pose in rows[PoseRow]}
-    touched |= {
-        (s.device, quarter) for s in rows[SpanRow] for quarter in quarters_of(s.start_ms, s.length_ms)
-    }
+    times = {(pose.device, pose.time_ms // LINGER_MS * LINGER_MS, 0) for pose in rows[PoseRow]}
+    times |= {(span.device, span.start_ms, span.length_ms) for span in rows[SpanRow]}
+    touched |= {(device, quarter) for device, *time in times for quarter in quarters_of(*time)}
     shard.write({**rows, TouchRow: _touches(touched)})
-    recent = now_ms() // QUARTER_MS - 1
+    recent = closed_until() // QUARTER
     late = {device for device, quarter in touched if quarter < recent}
     return Admitted(erased, late | {setup.device for setup in rows[SetupRow]})
+
+
+def stored_runs(shard: Shard, keys: set[RunKey]) -> dict[RunKey, RunRow]:
+    found = _select_runs(shard, RunRow, ", ".join(RunRow.__struct_fields__), keys)
+    return {(row[0], row[1]): RunRow(*row) for row in found}
 
 
 def _touches(touched: set[tuple[str, int]]) -> list[TouchRow]:
@@ -78,9 +83,7 @@ def _drop_erased(shard: Shard, rows: dict[type[Row], Sequence[Any]]) -> Counter[
 
 def _news_of_runs(shard: Shard, runs: Sequence[RunRow]) -> tuple[list[RunRow], set[RunKey]]:
     """Those that differ from what is stored, and of them, the ones whose stored poses now count otherwise."""
-    columns = ", ".join(RunRow.__struct_fields__)
-    found = _select_runs(shard, RunRow, columns, {(run.device, run.run) for run in runs})
-    known = {(row[0], row[1]): RunRow(*row) for row in found}
+    known = stored_runs(shard, {(run.device, run.run) for run in runs})
     news, altered = {}, set()
     for run in runs:
         key = run.device, run.run

@@ -16,6 +16,13 @@ class Match(Enum):
     UNKNOWN = auto()  # nothing has uploaded yet
 
 
+def is_same_place(*places: str) -> bool:
+    """Release 0.1 may give a relative path."""
+    shorter, longer = sorted((f"/{place.lstrip('./')}" for place in places), key=len)
+    is_relative = not all(place.startswith("/") for place in places)
+    return longer == shorter or (is_relative and longer.endswith(shorter))
+
+
 def match(shard: Shard, device: str, log: LogName) -> tuple[Match, LogName | None]:
     """How `log` compares with the one that uploads as this device, and that one."""
     for row in read(shard, CameraRow, "device = ?", device):
@@ -23,13 +30,13 @@ def match(shard: Shard, device: str, log: LogName) -> tuple[Match, LogName | Non
         if log.first_run and log.first_run == known.first_run:
             return Match.SAME_LOG, known
         return Match.SAME_PLACE if log.place == known.place else Match.OTHER, known
-    # A device of release 0.1 names its log only in its health, perhaps by a relative path.
+    # A device of release 0.1 names its log only in its health.
     if not isinstance(path := last_heartbeat(shard, device).health.get("log"), str):
         return Match.UNKNOWN, None
     known = LogName(quote(path))
-    if read(shard, RunRow, "device = ? AND run = ?", device, log.first_run):
+    if read(shard, RunRow, "device = ? AND run = ? AND camera = ''", device, log.first_run):
         return Match.SAME_LOG, known
-    return Match.SAME_PLACE if log.place.endswith(f"/{known.place.lstrip('./')}") else Match.OTHER, known
+    return Match.SAME_PLACE if is_same_place(log.place, known.place) else Match.OTHER, known
 
 
 def check(shard: Shard, device: str, log: LogName) -> bool:

@@ -8,9 +8,9 @@ import sys
 import time
 from collections.abc import Sequence
 
-from crowdgaze.attention.periods import QUARTER
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.system.console import run_program
+from crowdgaze_collector.inputs import closed_until
 from crowdgaze_collector.intake import Intake
 from crowdgaze_collector.sites import SiteRecord
 from crowdgaze_collector.store import Store
@@ -24,14 +24,14 @@ class CatchUp:
 
     def __init__(self, store: Store, intakes: Sequence[Intake]) -> None:
         self._store, self._intakes = store, intakes
-        self._quarter: float | None = None
+        self._closed: float | None = None
         self._due: set[str] = set()
         self._changed_at: dict[str, float] = {}
 
     def __call__(self) -> None:
-        if (quarter := time.time() // QUARTER) != self._quarter:
+        if (closed := closed_until()) != self._closed:
             self._due |= {row.device for _, row in self._store.find(ContactRow)}
-            self._quarter = quarter
+            self._closed = closed
         for intake in self._intakes:
             while intake.outdated:
                 self._changed_at[intake.outdated.pop()] = time.monotonic()

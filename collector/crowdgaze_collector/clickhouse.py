@@ -22,6 +22,7 @@ from crowdgaze_collector.tables import (
     Seqs,
     SpanRow,
     StoreError,
+    TallyRow,
     TouchRow,
     flattened,
     marks,
@@ -175,17 +176,19 @@ class ClickHouseShard:
         if not version and not create:
             raise CrowdgazeError(f"there is no store at {self.name}")
         if version < FORMAT_VERSION:
-            self._upgrade()
+            self._upgrade(version)
 
-    def _upgrade(self) -> None:
+    def _upgrade(self, version: int) -> None:
         """Each step can be repeated, and the version comes last, so one that was cut short is done again."""
+        if version == 2:  # its granularity cannot be altered, and its rows are made again unasked
+            self.execute(f"DROP TABLE IF EXISTS {self._named(TallyRow)}")
         for statement in _schema(f"`{self._database}`"):
             self.execute(statement)
         present = "SELECT 1 FROM system.columns WHERE database = ? AND `table` = ? AND name = ?"
-        for table, column in ADDED_COLUMNS:
+        for _, table, column in ADDED_COLUMNS:
             if not self._query(present, (self._database, table.table, column)):
                 self.execute(f"ALTER TABLE {self._named(table)} ADD COLUMN `{column}` String")
-        for (device,) in self.select(SpanRow, "DISTINCT device"):
+        for (device,) in self.select(SpanRow, "DISTINCT device") if version == 1 else ():
             spans = self.select(SpanRow, "device, start_ms, length_ms", "device = ?", (device,))
             self.write({TouchRow: first_touches(spans)})
         self.execute(f"INSERT INTO `{self._database}`.`format` SELECT {FORMAT_VERSION}")
@@ -204,7 +207,9 @@ def _schema(database: str) -> Iterator[str]:
             f"{field.name} {'String' if field.type is str else _NARROW_TYPES.get(field.name, 'Int64')}"
             for field in msgspec.structs.fields(table)
         )
-        yield create(table.table, columns, f"ReplacingMergeTree({table.version})", ", ".join(table.key))
+        sql = create(table.table, columns, f"ReplacingMergeTree({table.version})", ", ".join(table.key))
+        # The server reads whole granules, and the usual 8,192 of these rows are tens of megabytes.
+        yield sql + " SETTINGS index_granularity = 32" * (table is TallyRow)
 
 
 def _filled(template: str, parameters: Sequence[str | int]) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.protocol import HeartbeatLine
 from crowdgaze.times import FOREVER, format_time, now_ms, parse_time
-from crowdgaze_collector.setups import OTHER_LOG, decode_heartbeat
+from crowdgaze_collector.setups import decode_heartbeat
 from crowdgaze_collector.store import DEVICE, Store
 from crowdgaze_collector.tables import (
     ContactRow,
@@ -111,6 +111,3 @@ def _lasting_problems(heartbeat: HeartbeatLine) -> Iterator[str]:
         moved = parse_time(str(heartbeat.health.get("view_changed")), UTC)
         if moved > parse_time(heartbeat.scene_since or "1970-01-01", UTC):
             yield "the camera has moved since its set-up was saved: check its targets and masks"
-    if (other := heartbeat.health.get(OTHER_LOG)) and heartbeat.scene_since is None:
-        # Release 0.1 does not name its log in each upload, so its second camera cannot be refused.
-        yield f"the log {other} has uploaded as this device too: give each camera its own upload.device"

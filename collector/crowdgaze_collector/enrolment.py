@@ -18,7 +18,7 @@ from crowdgaze_collector import cameras
 from crowdgaze_collector.cameras import Match
 from crowdgaze_collector.setups import last_heartbeat
 from crowdgaze_collector.store import DEVICE, Store, revoke, token_hash
-from crowdgaze_collector.tables import AddressRow, CameraRow, ContactRow, InviteRow, TokenRow, read
+from crowdgaze_collector.tables import AddressRow, CameraRow, ContactRow, InviteRow, Shard, TokenRow, read
 from crowdgaze_collector.uploads import Refusal
 
 _PEM = re.compile(f"{ssl.PEM_HEADER}.*?{ssl.PEM_FOOTER}", re.DOTALL)
@@ -77,21 +77,32 @@ def make_invite(store: Store, site: str, device: str, hours: float, url: str | N
 
 
 def enrol(store: Store, application: Application, log: LogName, chain: str) -> Enrolment:
-    """One call at a time."""
     found = store.find(InviteRow, "hash = ?", token_hash(application.secret))
     if not found:
         raise Refusal(401, "this collector did not make that invite")
     shard, invite = found[0]
     if invite.revoked or invite.until_ms <= now_ms():
-        fate = "been used" if invite.revoked else "expired"
-        raise Refusal(410, f"the invite has {fate}: make another with `crowdgaze-collector invite`")
+        raise _spent("been used" if invite.revoked else "expired")
     device = invite.device or _free_id(store, application.device, log)
+    if not _is_only_claim(shard, invite):
+        raise _spent("been used")
     revoke(shard, invite, device=device)
     for holder, token in store.find(TokenRow, "role = ? AND name = ? AND revoked = 0", DEVICE, device):
         revoke(holder, token)
     secret = store.add_tokens(DEVICE, [device])[device]
     store.shard_of(device).write({CameraRow: [CameraRow(device, now_ms(), log.place, log.first_run)]})
     return Enrolment(device, secret, invite.site, chain)
+
+
+def _spent(fate: str) -> Refusal:
+    return Refusal(410, f"the invite has {fate}: make another with `crowdgaze-collector invite`")
+
+
+def _is_only_claim(shard: Shard, invite: InviteRow) -> bool:
+    """ClickHouse has no transactions. Of collectors that each write and then read, at most one is alone."""
+    prefix = f"{invite.hash}/"
+    shard.write({InviteRow: [InviteRow(prefix + secrets.token_hex(8), "", "", invite.until_ms, revoked=1)]})
+    return len(read(shard, InviteRow, "hash > ? AND hash < ?", prefix, f"{prefix}g")) == 1
 
 
 def _free_id(store: Store, wanted: str, log: LogName) -> str:

@@ -6,8 +6,9 @@ from typing import Any
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze_collector.tables import RunRow, SpanRow, TouchRow, quarters_of
 
-FORMAT_VERSION = 2
-ADDED_COLUMNS = ((RunRow, "view"), (RunRow, "recording"), (SpanRow, "blind"))  # since format 1
+FORMAT_VERSION = 3
+# Each with the format that brought it.
+ADDED_COLUMNS = ((2, RunRow, "view"), (2, RunRow, "recording"), (2, SpanRow, "blind"), (3, RunRow, "camera"))
 
 
 def first_touches(spans: Iterable[Sequence[Any]]) -> list[TouchRow]:

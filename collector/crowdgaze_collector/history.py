@@ -1,6 +1,7 @@
 """One device's uploads, read back as its own log would give them."""
 
 import io
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -12,9 +13,11 @@ import numpy as np
 
 from crowdgaze.poses import Poses, Run, RunState, Span
 from crowdgaze.reports.poses import csv_header, write_csv
-from crowdgaze.times import FOREVER, closed_range
+from crowdgaze.times import FOREVER, closed_range, now_ms
 from crowdgaze_collector.erasing import Erasures
 from crowdgaze_collector.tables import (
+    FOREIGN,
+    HOUR_MS,
     PAGE_ROWS,
     POSE_NUMBERS,
     REPLACED,
@@ -32,11 +35,12 @@ _LONGEST_SPAN_MS = 2**30  # by the protocol. It bounds a search of the index, wh
 
 
 class DeviceHistory:
-    """For one report or export: it reads the device's runs and erasures once."""
+    """For one report or export: it reads the device's runs, erasures and recent spans once."""
 
     def __init__(self, shard: Shard, device: str) -> None:
         self.shard = shard
         self.device = device
+        self._recent_ms = now_ms() - HOUR_MS
 
     @cached_property
     def erased(self) -> list[tuple[int, int]]:
@@ -44,18 +48,32 @@ class DeviceHistory:
 
     @cached_property
     def _rows(self) -> dict[str, RunRow]:
-        return {row.run: row for row in read(self.shard, RunRow, "device = ?", self.device)}
+        rows = read(self.shard, RunRow, "device = ?", self.device)
+        return {row.run: row for row in rows if row.state != REPLACED and row.camera != FOREIGN}
+
+    @cached_property
+    def _recent_spans(self) -> list[SpanRow]:
+        return self._read_spans(self._recent_ms, FOREVER)
 
     @cached_property
     def _runs(self) -> dict[str, Run]:
-        """Those that have been described, and still count."""
-        return {name: _as_run(row) for name, row in self._rows.items() if row.state not in (0, REPLACED)}
+        """Those that have been described."""
+        return {name: _as_run(row) for name, row in self._rows.items() if row.state}
 
     def runs(self) -> list[Run]:
         return list(self._runs.values())
 
     def run(self, name: str) -> Run:
         return self._runs[name]
+
+    def last_watched(self) -> tuple[float, bool]:
+        """When the last dated span ends, and whether it is of a live camera."""
+        newest = "device = ? AND synced = 1 ORDER BY start_ms + length_ms DESC LIMIT 1"
+        spans = [row for row in self._recent_spans if row.synced] or read(
+            self.shard, SpanRow, newest, self.device
+        )
+        end_ms, run = max(((row.start_ms + row.length_ms, row.run) for row in spans), default=(-math.inf, ""))
+        return end_ms, run in self._runs and self._runs[run].live
 
     def spans(self, since_ms: int | None, until_ms: int | None, *, run: str | None = None) -> Iterator[Span]:
         """In order of time, less what was erased. A survey stops after the first few of all time."""
@@ -108,9 +126,15 @@ class DeviceHistory:
             yield found[0][0]
             count *= 3
 
-    def _span_rows(self, since: int, until: int, run: str | None) -> list[SpanRow]:
+    def _read_spans(self, since: int, until: int) -> list[SpanRow]:
         where = "device = ? AND start_ms + length_ms >= ? AND start_ms + length_ms <= ? AND start_ms < ?"
-        rows = read(self.shard, SpanRow, where, self.device, since, until + _LONGEST_SPAN_MS, until)
+        return read(self.shard, SpanRow, where, self.device, since, until + _LONGEST_SPAN_MS, until)
+
+    def _span_rows(self, since: int, until: int, run: str | None) -> list[SpanRow]:
+        if since >= self._recent_ms:  # a report up to now asks for them several times
+            rows = [s for s in self._recent_spans if s.start_ms + s.length_ms >= since and s.start_ms < until]
+        else:
+            rows = self._read_spans(since, until)
         counted = (row for row in rows if row.run in self._runs and run in (None, row.run))
         return sorted(counted, key=lambda row: (row.start_ms, row.span))
 
@@ -132,8 +156,6 @@ class DeviceHistory:
         for run in sorted(
             self._rows, key=lambda run: (min((s[2] for s in spans[run]), default=FOREVER), run)
         ):
-            if self._rows[run].state == REPLACED:
-                continue
             done = 0
             for first, count, start_ms, length_ms in sorted(spans[run]):
                 if first > done:

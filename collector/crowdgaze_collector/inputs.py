@@ -12,17 +12,24 @@ from crowdgaze.attention.clock import midnight
 from crowdgaze.attention.periods import ALL_TIME, DAY, HOUR, QUARTER, Period
 from crowdgaze.config.site import Site
 from crowdgaze.poses import Poses, Run, Span
-from crowdgaze.times import FOREVER
+from crowdgaze.times import FOREVER, now_ms
 from crowdgaze_collector.erasing import Erasures
 from crowdgaze_collector.history import DeviceHistory
-from crowdgaze_collector.tables import QUARTER_MS, Row, StoreError, TouchRow
+from crowdgaze_collector.tables import LINGER_MS, QUARTER_MS, Row, StoreError, TouchRow
 
 # Somebody who stays longer than this after a piece's end is followed, but what comes of them later is not.
 LONGEST_STAY = DAY
+# A span that began while people lingered is sent again as it grows, for 5 minutes. Uploads take one more.
+_SETTLING_MS = LINGER_MS + 360_000
+
+
+def closed_until() -> float:
+    """A device that is up to date touches no quarter of an hour before this."""
+    return (now_ms() - _SETTLING_MS) // QUARTER_MS * QUARTER
 
 
 class Touches:
-    """When each quarter of an hour in and around a period last changed, as read before any pose is."""
+    """When each quarter of an hour in and around a period last changed, as read before all else."""
 
     def __init__(self, history: DeviceHistory, period: Period) -> None:
         self._history = history
@@ -59,7 +66,9 @@ class Touches:
         """Erasing does not raise it, so an age limit leaves the tilt of the hours that remain as it was."""
         quarter = -(-until_ms // QUARTER_MS)
         if (bound := min(quarter, self._first)) not in self._earlier:
-            self._earlier[bound] = newest_touch(self._history, bound * QUARTER_MS)
+            where = "device = ? AND quarter < ?"
+            found = self._history.shard.select(TouchRow, "max(stamp)", where, (self._history.device, bound))
+            self._earlier[bound] = (found[0][0] or 0) if found else 0
         return max(self._earlier[bound], self._newest[bisect_left(self._quarters, quarter)])
 
     def _indexes(self, period: Period) -> tuple[int, int]:
@@ -88,12 +97,6 @@ class Recorder:
     def poses(self, since_ms: int | None, until_ms: int | None, *, run: str | None = None) -> Iterable[Poses]:
         self.until_ms = max(self.until_ms, FOREVER if until_ms is None else until_ms)
         return self._history.poses(since_ms, until_ms, run=run)
-
-
-def newest_touch(history: DeviceHistory, before_ms: int = FOREVER) -> int:
-    where = "device = ? AND quarter < ?"
-    found = history.shard.select(TouchRow, "max(stamp)", where, (history.device, -(-before_ms // QUARTER_MS)))
-    return (found[0][0] or 0) if found else 0
 
 
 def bounds_ms(period: Period) -> tuple[int, int]:

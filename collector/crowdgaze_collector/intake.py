@@ -12,6 +12,7 @@ from crowdgaze.times import now_ms
 from crowdgaze_collector import cameras
 from crowdgaze_collector.admission import admit
 from crowdgaze_collector.tables import CameraRow, Row, Rows, Shard, TokenRow, read
+from crowdgaze_collector.unnamed_logs import UnnamedLog
 
 TOKEN_CACHE_SECONDS = 1.0
 MOST_WAITING_ROWS = 60_000
@@ -34,6 +35,7 @@ class Intake:
         self._waiting_rows = 0
         self.outdated: set[str] = set()  # for CatchUp to take
         self._logs: dict[str, LogName] = {}
+        self._unnamed: dict[str, UnnamedLog] = {}
         self._claiming: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     @property
@@ -48,6 +50,12 @@ class Intake:
                 if await asyncio.wrap_future(self._threads.submit(cameras.check, self._shard, device, log)):
                     await self.store({CameraRow: [row]})
                 self._logs[device] = log
+
+    async def check_unnamed(self, device: str, rows: dict[type[Row], list[Row]]) -> None:
+        """In place of `claim`, for an upload that does not name its log."""
+        async with self._claiming[device]:
+            log = self._unnamed.setdefault(device, UnnamedLog(self._shard, device))
+            await asyncio.wrap_future(self._threads.submit(log.check, rows))
 
     def forget(self, device: str) -> None:
         """It has enrolled anew, so its old token and its old log no longer count."""

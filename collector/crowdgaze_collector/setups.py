@@ -19,8 +19,6 @@ from crowdgaze.protocol import HeartbeatLine
 from crowdgaze.times import FOREVER, parse_time
 from crowdgaze_collector.tables import HeartbeatRow, SetupRow, Shard, marks, read
 
-OTHER_LOG = "other_log"  # in a stored heartbeat's health: the log that the one before it named
-
 T = TypeVar("T", bound=msgspec.Struct)
 
 decode_heartbeat = msgspec.json.Decoder(HeartbeatLine).decode
@@ -71,8 +69,6 @@ def follow_heartbeats(
                     # The config's date tells when, even if the device has been offline since.
                     edited = min(parse_time(new.scene_since, UTC), now) if new.scene_since else now
                     setups += _change(shard, row, old, new, max(edited, before), setups)
-            if (log := old.health.get("log")) and new.health.get("log") not in (log, None):
-                new.health[OTHER_LOG] = log
             row = HeartbeatRow(
                 row.device, max(row.received_ms, last.received_ms), msgspec.json.encode(new).decode()
             )

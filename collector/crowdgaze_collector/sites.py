@@ -1,11 +1,10 @@
 """What the pages, the API and the command line all ask of a store about its sites."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
-from crowdgaze.attention.periods import Period, PeriodChoice
+from crowdgaze.attention.periods import ALL_TIME, Period, PeriodChoice
 from crowdgaze.attention.report import Report, build_report
 from crowdgaze.config.site import Setup, Site
 from crowdgaze.errors import CrowdgazeError, brief
@@ -14,7 +13,7 @@ from crowdgaze_collector.history import DeviceHistory
 from crowdgaze_collector.inputs import bounds_ms
 from crowdgaze_collector.setups import decode_heartbeat, kept_setups, sent_ms, site_over_time, zone_of
 from crowdgaze_collector.store import Store
-from crowdgaze_collector.tables import REPLACED, HeartbeatRow, RunRow, Shard, SpanRow, read
+from crowdgaze_collector.tables import HeartbeatRow, Shard, SpanRow, read
 from crowdgaze_collector.tallies import StoredTallies
 
 MOST_SITES = 50  # whole reports on one page; a ranking has no limit
@@ -49,45 +48,41 @@ class SiteRecord:
             )
         return chosen.at(self.name, self.zone)
 
-    def tallies(self, *, with_map: bool) -> StoredTallies:
-        return StoredTallies(self.history, self.site, with_map=with_map, keep=self._setup is None)
+    def tallies(self, within: Period = ALL_TIME, *, with_map: bool) -> StoredTallies:
+        return StoredTallies(
+            self.shard, self.device, self.site, within, with_map=with_map, keep=self._setup is None
+        )
 
     def report(self, choice: PeriodChoice, *, with_map: bool = True) -> Report:
         """A time with no offset, and "a week", are the site's own."""
-        periods, tallied = choice.periods(self.zone), self.tallies(with_map=with_map)
-        return build_report(self.history, self.site, *periods, tallied=tallied, absences=self._absences())
+        period, baseline = choice.periods(self.zone)
+        tallied = self.tallies(Period((baseline or period).since, period.until), with_map=with_map)
+        history = tallied.history
+        absences = [(Period(since / 1000, until / 1000), "erased") for since, until in history.erased]
+        absences.append((Period(self._received_until(history)), "pending"))
+        return build_report(history, self.site, period, baseline, tallied=tallied, absences=absences)
 
     def extent(self, period: Period) -> Period | None:
         """From the first to the last moment in the period that has arrived."""
         since, until = bounds_ms(period)
-        replaced = {
-            row.run for row in read(self.shard, RunRow, "device = ? AND state = ?", self.device, REPLACED)
-        }
+        counted = {run.id for run in self.history.runs()}
         runs = self.shard.select(
             SpanRow,
             "run, min(start_ms), max(start_ms + length_ms)",
             "device = ? AND start_ms + length_ms > ? AND start_ms < ? AND synced = 1 GROUP BY run",
             (self.device, since, until),
         )
-        if not (runs := [run for run in runs if run[0] not in replaced]):
+        if not (runs := [run for run in runs if run[0] in counted]):
             return None
         first, last = min(run[1] for run in runs), max(run[2] for run in runs)
         return Period(max(first, since) / 1000, min(last, until) / 1000)
 
-    def _absences(self) -> list[tuple[Period, str]]:
-        erased = [(Period(since / 1000, until / 1000), "erased") for since, until in self.history.erased]
-        return [*erased, (Period(self._received_until()), "pending")]
-
-    def _received_until(self) -> float:
+    def _received_until(self, history: DeviceHistory) -> float:
         """A device sends its oldest poses first, and tells when it has none left."""
-        newest = "device = ? AND synced = 1 ORDER BY start_ms + length_ms DESC LIMIT 1"
-        spans = self.shard.select(SpanRow, "start_ms + length_ms, run", newest, (self.device,))
-        end_ms, run = spans[0] if spans else (-math.inf, "")
+        end_ms, is_live = history.last_watched()
         health = self._heartbeat.health
         # One that reads recordings may yet be given footage of any time.
-        has_camera = (health.get("running") is not False and health.get("camera") != "unknown") or read(
-            self.shard, RunRow, "device = ? AND run = ? AND live = 1", self.device, run
-        )
+        has_camera = is_live or (health.get("running") is not False and health.get("camera") != "unknown")
         if self._heard_ms and has_camera and not self._heartbeat.backlog:
             end_ms = max(end_ms, self._heard_ms)
         return end_ms / 1000

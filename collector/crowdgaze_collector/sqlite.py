@@ -171,9 +171,10 @@ class SqliteShard:
         execute = self._writer.execute
         for statement in _schema():
             execute(statement)
-        if version == 1:
-            for table, column in ADDED_COLUMNS:
+        for since, table, column in ADDED_COLUMNS:
+            if 0 < version < since:
                 execute(f"ALTER TABLE {table.table} ADD COLUMN {column} TEXT DEFAULT ''")
+        if version == 1:
             spans = execute("SELECT device, start_ms, length_ms FROM span")
             self._insert(TouchRow, first_touches(spans))
 

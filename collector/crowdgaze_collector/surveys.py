@@ -13,18 +13,18 @@ from crowdgaze.config.site import Setup, Site
 from crowdgaze.poses import Run
 from crowdgaze.times import FOREVER
 from crowdgaze_collector.history import DeviceHistory
-from crowdgaze_collector.inputs import Recorder, checksum, keep_rows, newest_touch, packed, unpacked
+from crowdgaze_collector.inputs import Recorder, Touches, checksum, keep_rows, packed, unpacked
 from crowdgaze_collector.tables import SurveyRow, read
 
 _DECODER = msgspec.msgpack.Decoder(tuple[Camera, bool, bytes])
 
 
 class StoredSurveys(Surveys):
-    def __init__(self, history: DeviceHistory, site: Site) -> None:
+    def __init__(self, history: DeviceHistory, site: Site, touches: Touches) -> None:
         self._uploads, self._recorder = history, Recorder(history)
         super().__init__(self._recorder, site)
         self._zone, self._used_until_ms = str(site.timezone), -FOREVER
-        self._newest_touch = 0
+        self._touches = touches
 
     @property
     def until_ms(self) -> int:
@@ -38,13 +38,12 @@ class StoredSurveys(Surveys):
         if row and survey and hour >= row.from_hour:
             self._used_until_ms = max(self._used_until_ms, row.surveyed_until_ms)
             return survey
-        self._newest_touch = self._newest_touch or newest_touch(self._uploads)  # before any pose is read
         survey = super().at(run, hour, setup)
         if (final := self.final_from(run)) is not None and hour >= final:
             content = msgspec.msgpack.encode(
                 (survey.camera, survey.told, survey.sample.astype("<f8").tobytes())
             )
-            made_from = (self._recorder.until_ms, self._newest_touch)
+            made_from = (self._recorder.until_ms, self._touches.newest)
             row = SurveyRow(self._uploads.device, inputs, time.time_ns(), final, *made_from, packed(content))
             self._stored[inputs] = row, survey
             keep_rows(self._uploads, [row])
@@ -54,7 +53,7 @@ class StoredSurveys(Surveys):
     def _stored(self) -> dict[int, tuple[SurveyRow, Survey]]:
         stored = {}
         for row in read(self._uploads.shard, SurveyRow, "device = ?", self._uploads.device):
-            if newest_touch(self._uploads, row.surveyed_until_ms) <= row.newest_touch:
+            if self._touches.newest_before(row.surveyed_until_ms) <= row.newest_touch:
                 camera, told, sample = _DECODER.decode(unpacked(row.survey))
                 stored[row.inputs] = row, Survey(camera, told, np.frombuffer(sample, "<f8").reshape(3, -1))
         return stored

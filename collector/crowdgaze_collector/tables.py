@@ -14,9 +14,13 @@ from crowdgaze.errors import CrowdgazeError
 
 RUN_STATES = ("unknown", "open", "finished", "broken", "replaced")
 REPLACED = RUN_STATES.index("replaced")
+# Of a run that may be a second camera's; that is, but was counted before that was known; and that is.
+DOUBTED, REFUSED, FOREIGN = "doubted", "refused", "foreign"
 PAGE_ROWS = 20_000
 HOUR_MS = 3_600_000
 QUARTER_MS = 900_000
+# A quarter's touch also covers this much of the next, by when those who came in it have nearly all left.
+LINGER_MS = 180_000
 
 
 class Row(Struct, gc=False):
@@ -39,6 +43,7 @@ class RunRow(Row):
     every_frame: int = 0
     view: str = ""
     recording: str = ""
+    camera: str = ""  # DOUBTED, REFUSED or FOREIGN, for a release 0.1 device
 
 
 class PoseRow(Row):
@@ -81,7 +86,7 @@ class SpanRow(Row):
 
 
 class TouchRow(Row):
-    """When anything last changed in a quarter of an hour of a device's record. With no row, it is empty."""
+    """When anything last changed in a quarter of an hour, or LINGER_MS after. With no row, it is empty."""
 
     table, key, version = "touch", ("device", "quarter"), "stamp"
 
@@ -180,7 +185,7 @@ class TokenRow(Row):
 class InviteRow(Row):
     table, key, version = "invite", ("hash",), "revoked"
 
-    hash: str
+    hash: str  # with a slash and a random number after it, the row is a collector's claim to use that invite
     site: str
     device: str  # the one that it is for, or that used it
     until_ms: int
@@ -283,4 +288,5 @@ def flattened(wanted: Sequence[Seqs]) -> list[str | int]:
 
 
 def quarters_of(start_ms: int, length_ms: int) -> range:
-    return range(start_ms // QUARTER_MS, (start_ms + length_ms) // QUARTER_MS + 1)
+    """Those that a change in that time touches."""
+    return range((start_ms - LINGER_MS) // QUARTER_MS, (start_ms + length_ms) // QUARTER_MS + 1)

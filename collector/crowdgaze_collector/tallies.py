@@ -23,33 +23,38 @@ from crowdgaze_collector.inputs import (
     Touches,
     bounds_ms,
     checksum,
+    closed_until,
     keep_rows,
     packed,
     unpacked,
 )
 from crowdgaze_collector.surveys import StoredSurveys
-from crowdgaze_collector.tables import SpanRow, TallyRow
+from crowdgaze_collector.tables import LINGER_MS, Shard, SpanRow, TallyRow
 
 
 class StoredTallies:
-    """For one report. Without `keep` it stores nothing, as for a set-up that is only being tried."""
+    """For one report, `within` some time. Without `keep` it stores nothing, as for a set-up on trial."""
 
-    def __init__(self, history: DeviceHistory, site: Site, *, with_map: bool, keep: bool = True) -> None:
-        self._history, self._shard, self._device = history, history.shard, history.device
-        self._site, self._with_map, self._keep = site, with_map, keep
-        self._surveys = StoredSurveys(history, site)
+    def __init__(
+        self, shard: Shard, device: str, site: Site, within: Period, *, with_map: bool, keep: bool
+    ) -> None:
+        self._shard, self._device, self._closed = shard, device, closed_until()
+        self.history = DeviceHistory(shard, device)  # new, so that it holds nothing older than the touches
+        self._touches = Touches(self.history, within)
+        self._site, self._within, self._with_map, self._keep = site, within, with_map, keep
+        self._surveys = StoredSurveys(self.history, site, self._touches)
 
     def __call__(self, period: Period) -> Tally:
         if period.is_open and self._shard.select(
             SpanRow, "1", "device = ? AND synced = 0 LIMIT 1", [self._device]
         ):
-            return tally(self._history, self._site, period, self._surveys)  # undated time is in no hour
-        parts, touches = [], Touches(self._history, period)
+            return tally(self.history, self._site, period, self._surveys)  # undated time is in no hour
+        parts = []
         is_cut = period.reach.until == period.until
-        for row in self._rows(period, touches):
+        for row in self._rows(period):
             if is_cut and row.read_until_ms > period.until * 1000:  # it followed somebody past that end
                 parts.append(
-                    tally(self._history, self._site, Period(row.since_ms / 1000, period.until), self._surveys)
+                    tally(self.history, self._site, Period(row.since_ms / 1000, period.until), self._surveys)
                 )
                 break
             parts.append(_unpacked(row.with_map if self._with_map else row.figures))
@@ -57,36 +62,37 @@ class StoredTallies:
 
     def catch_up(self) -> Iterator[None]:
         """Stores all that is missing, a day or an hour at each step."""
-        over = Period(until=_closed_until())
-        return (None for _ in self._rows(over, Touches(self._history, ALL_TIME)))
+        return (None for _ in self._rows(Period(until=self._closed)))
 
-    def _rows(self, period: Period, touches: Touches) -> Iterator[TallyRow]:
+    def _rows(self, period: Period) -> Iterator[TallyRow]:
         """Whole days where they fit in the period, and else hours or less."""
-        days = self._stored(period, touches, is_day=True)
-        for day in touches.days(period, self._site):
-            if day in days:
-                yield days[day]
-                continue
+        for day in self._touches.days(period, self._site):
             part = day.within(period)
-            hours, rows, new = self._stored(part, touches, is_day=False), [], []
-            for hour in _hours(day, self._site):
-                if touches.holds(piece := hour.within(part)):
-                    rows.append(hours.get(piece) or self._computed(piece, touches))
+            is_whole = part == day and day.until <= self._closed
+            if is_whole and day in self._days:
+                yield self._days[day]
+                continue
+            hours, rows, new = self._stored(part, is_day=False, with_map=self._with_map or is_whole), [], []
+            for hour in _hours(day, self._site, self._closed):
+                if self._touches.holds(piece := hour.within(part)):
+                    rows.append(hours.get(piece) or self._computed(piece))
                     new += [rows[-1]] * (piece == hour and piece not in hours)
-            if rows and part == day and day.until <= _closed_until():
+            if rows and is_whole:
                 reach = max(row.read_until_ms for row in rows), max(row.surveyed_until_ms for row in rows)
                 joined = Tally.join(_unpacked(row.with_map) for row in rows)
-                rows = [replace(self._row(day, joined, *reach, touches), is_day=1)]
+                rows = [replace(self._row(day, joined, *reach), is_day=1)]
                 new += rows
             if self._keep:
-                keep_rows(self._history, [row for row in new if row.until_ms <= _closed_until() * 1000])
+                keep_rows(self.history, [row for row in new if row.until_ms <= self._closed * 1000])
             yield from rows
 
-    def _stored(self, period: Period, touches: Touches, *, is_day: bool) -> dict[Period, TallyRow]:
-        """Those that still hold. An hour comes with its map, since it may be joined into a day."""
-        columns = ", ".join(
-            [*TallyRow.__struct_fields__[:-1], "with_map" if self._with_map or not is_day else "''"]
-        )
+    @cached_property
+    def _days(self) -> dict[Period, TallyRow]:
+        return self._stored(self._within, is_day=True, with_map=self._with_map)
+
+    def _stored(self, period: Period, *, is_day: bool, with_map: bool) -> dict[Period, TallyRow]:
+        """Those that still hold."""
+        columns = ", ".join([*TallyRow.__struct_fields__[:-1], "with_map" if with_map else "''"])
         where = "device = ? AND is_day = ? AND since_ms >= ? AND since_ms < ?"
         held = {}
         for values in self._shard.select(
@@ -96,38 +102,41 @@ class StoredTallies:
             piece = Period(row.since_ms / 1000, row.until_ms / 1000)
             if (
                 piece.until <= period.until
-                and row.inputs == self._inputs(piece, row.read_until_ms, touches)
-                and row.newest_touch >= touches.newest_before(row.surveyed_until_ms)
+                and row.inputs == self._inputs(piece, row.read_until_ms)
+                and row.newest_touch >= self._touches.newest_before(row.surveyed_until_ms)
             ):
                 held[piece] = row
         return held
 
-    def _computed(self, piece: Period, touches: Touches) -> TallyRow:
-        reading = Recorder(self._history, piece)
+    def _computed(self, piece: Period) -> TallyRow:
+        reading = Recorder(self.history, piece)
         found = tally(reading, self._site, piece, self._surveys)
-        return self._row(piece, found, reading.until_ms, self._surveys.until_ms, touches)
+        return self._row(piece, found, reading.until_ms, self._surveys.until_ms)
 
-    def _row(self, piece: Period, found: Tally, read_ms: int, surveyed_ms: int, touches: Touches) -> TallyRow:
+    def _row(self, piece: Period, found: Tally, read_ms: int, surveyed_ms: int) -> TallyRow:
         since, until = bounds_ms(piece)
         read_ms = min(max(read_ms, until), until + LONGEST_STAY * 1000)
         surveyed_ms = min(surveyed_ms, read_ms + HOUR * 1000)  # a pose's survey ends with its hour
-        inputs = (read_ms, self._inputs(piece, read_ms, touches), surveyed_ms, touches.newest)
+        inputs = (read_ms, self._inputs(piece, read_ms), surveyed_ms, self._touches.newest)
         texts = (packed(found.to_bytes(occupancy)) for occupancy in (False, True))
         return TallyRow(self._device, 0, since, until, time.time_ns(), *inputs, *texts)
 
-    def _inputs(self, piece: Period, read_until_ms: int, touches: Touches) -> int:
+    def _inputs(self, piece: Period, read_until_ms: int) -> int:
         read = Period(piece.reach.since, read_until_ms / 1000)
         facts = [
             (max(since, read.since), min(until, read.until), fact)
             for since, until, fact in self._facts
             if since < read.until and read.since < until
         ]
-        return checksum((TALLY_VERSION, str(self._site.timezone), touches.sum_within(read), _joined(facts)))
+        touched = self._touches.sum_within(
+            read._replace(until=max(piece.until, read.until - LINGER_MS / 1000))
+        )
+        return checksum((TALLY_VERSION, str(self._site.timezone), touched, _joined(facts)))
 
     @cached_property
     def _facts(self) -> list[tuple[float, float, int]]:
         """All but poses that bears on a tally, each with the time in which it does."""
-        facts = [(since / 1000, until / 1000, 0) for since, until in self._history.erased]
+        facts = [(since / 1000, until / 1000, 0) for since, until in self.history.erased]
         for era, setup in eras(self._site, ALL_TIME):
             shared = {
                 key: value for key, value in setup.as_config().items() if key not in ("targets", "doors")
@@ -140,17 +149,9 @@ class StoredTallies:
         return facts
 
 
-def _closed_until() -> float:
-    """The people who had come by then have nearly all left, in a quarter of an hour that is over too."""
-    return (time.time() // QUARTER - 1) * QUARTER
-
-
-def _hours(day: Period, site: Site) -> Iterator[Period]:
+def _hours(day: Period, site: Site, closed: float) -> Iterator[Period]:
     """The hour that is only partly closed comes as two parts."""
-    edges = {
-        *hour_starts(np.arange(day.since, day.until + 1, QUARTER), site.timezone).tolist(),
-        _closed_until(),
-    }
+    edges = {*hour_starts(np.arange(day.since, day.until + 1, QUARTER), site.timezone).tolist(), closed}
     return (Period(*ends) for ends in pairwise(sorted(edges)) if day.since <= ends[0] < day.until)
 
 

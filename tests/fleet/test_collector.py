@@ -226,7 +226,7 @@ def test_a_bad_set_up_gets_one_line_and_harms_no_file(tmp_path, monkeypatch, adm
     monkeypatch.setattr(server, "serve", lambda *_: pytest.fail("it listened"))
     (tmp_path / "notes.txt").write_text("notes " * 100)
     admin("add-reader", "me", "--store", "newer.db")
-    for file, sql in (("other.db", "CREATE TABLE mine (a)"), ("newer.db", "PRAGMA user_version = 3")):
+    for file, sql in (("other.db", "CREATE TABLE mine (a)"), ("newer.db", "PRAGMA user_version = 99")):
         with closing(sqlite3.connect(file)) as connection:
             connection.execute(sql)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
@@ -238,5 +238,5 @@ def test_a_bad_set_up_gets_one_line_and_harms_no_file(tmp_path, monkeypatch, adm
 @pytest.mark.slow
 def test_a_newer_clickhouse_store_is_refused(tmp_path, two_shards, admin):
     collector = Collector(tmp_path, two_shards)
-    two_shards[0].query(f"INSERT INTO {collector.database}.`format` SELECT 3")
+    two_shards[0].query(f"INSERT INTO {collector.database}.`format` SELECT 99")
     assert "upgrade crowdgaze" in admin("devices", *collector.store_options)[2]

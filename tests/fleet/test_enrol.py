@@ -1,20 +1,30 @@
 """From an invite to an upload, and one machine's two cameras."""
 
+import itertools
+import json
 import shlex
 import shutil
 import ssl
 import stat
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 import trustme
 
 from crowdgaze import cli
 from crowdgaze.config import load_config
-from crowdgaze.protocol import Invite
+from crowdgaze.protocol import Application, Invite, LogName
 from crowdgaze.system.identity import hardware_id
 from crowdgaze.upload.endpoint import trusting
-from harness.fleet import Collector, Device, Receiver, log_run, pose_line
+from crowdgaze_collector import enrolment
+from crowdgaze_collector.devices import list_devices
+from crowdgaze_collector.store import DEVICE, Store
+from crowdgaze_collector.uploads import Refusal
+from harness.clickhouse import PASSWORD
+from harness.fleet import START_MS, Collector, Device, Receiver, log_run, pose_line
 from harness.processes import wait_for
 from harness.proxy import ShopProxy
 
@@ -194,13 +204,73 @@ def test_a_second_log_is_refused_with_the_fix_and_a_moved_or_fresh_one_is_not(co
     assert len(collector.poses(name)) == 920
 
 
-def test_a_released_devices_second_log_is_a_problem_and_refused_once_upgraded(collector, name, crowdgaze):
+@pytest.fixture
+def as_released(monkeypatch):
+    """Release 0.1 did not name its log in a header."""
+    monkeypatch.setattr("crowdgaze.upload.endpoint.LOG_HEADER", "X-Unused")
+    return monkeypatch
+
+
+@pytest.mark.parametrize("frames", [10, 400])  # a full upload goes before its heartbeat
+def test_a_released_devices_second_log_is_refused(collector, name, crowdgaze, as_released, frames):
+    def seen():
+        return collector.poses(name), json.loads(collector.get(f"/api/report?device={name}"))["whole_frame"]
+
     device = collector.enrol(name)
-    token = device.config.with_name("token").read_text().strip()
-    for log in ("/srv/a.db", "/srv/b.db"):
-        collector.post(
-            token, [pose_line(name), {"kind": "heartbeat", "device": name, "health": {"log": log}}]
-        )
-    assert "/srv/a.db" in collector.device(name)["problems"][0]
-    log_run(device.log, 10)
-    assert "/srv/b.db" in crowdgaze("upload", device)[2]
+    other = device.log.with_name("other.db")
+    log_run(device.log, 50)
+    assert crowdgaze("upload", device)[0] == 0
+    before = seen()
+    for number in range(3):
+        log_run(other, frames, start_ms=START_MS + number * 100_000)
+        status, _, message = crowdgaze("upload", device, "--log", other)
+        assert status == 1 and "upload --again" in message and seen() == before
+    log_run(device.log, 200, start_ms=START_MS + 100_000)
+    assert crowdgaze("upload", device)[0] == 0
+
+    as_released.undo()
+    assert crowdgaze("upload", device, "--log", other)[0] == 1
+    assert crowdgaze("upload", device, "--log", other, "--same-camera", "--again")[0] == 0
+    assert len(collector.poses(name)) == 4 * (250 + 3 * frames)
+
+
+@pytest.mark.parametrize("frames", [10, 400])
+def test_a_released_devices_moved_or_fresh_log_is_taken(collector, name, crowdgaze, as_released, frames):
+    device, hours = collector.enrol(name), itertools.count(START_MS, 3_600_000)
+    first, second, third = device.log, device.log.with_name("b.db"), device.log.with_name("c.db")
+    for log, then in ((first, first.unlink), (first, lambda: first.rename(second)), (second, lambda: None)):
+        log_run(log, frames, start_ms=next(hours))
+        assert crowdgaze("upload", device, "--log", log)[0] == 0
+        then()
+    assert crowdgaze("upload", device, "--log", second.rename(third))[0] == 0
+    assert len(collector.poses(name)) == 12 * frames
+
+
+def test_cameras_that_were_merged_keep_their_history_and_one_is_refused(collector, name):
+    def upload(run, seq, log=None):
+        span = {"kind": "span", "device": name, "run": run, "span": seq, "start": "2026-05-28T20:26:40Z"}
+        span |= {"elapsed_ms": 0, "length_ms": 60_000, "frames": 600, "first_seq": seq, "poses": 1}
+        heartbeats = [{"kind": "heartbeat", "device": name, "health": {"log": log}}] * bool(log)
+        return collector.post(token, [pose_line(name, seq, run=run), span, *heartbeats])[0]
+
+    token = collector.add(DEVICE, name)[name]
+    assert [upload("a", 1), upload("b", 1), upload("a", 2, "/srv/a.db")] == [204] * 3
+    assert [upload("b", 2, "/srv/b.db"), upload("b", 2), upload("a", 3)] == [409, 409, 204]
+    assert len(collector.poses(name)) == 4
+
+
+def test_two_collectors_cannot_both_honour_an_invite(tmp_path, shards, monkeypatch):
+    def both_have_checked(store, wanted, log):
+        barrier.wait(30)
+        return wanted
+
+    def apply(device):
+        with Store.open(places, PASSWORD) as store, suppress(Refusal):
+            return enrolment.enrol(store, Application(secret, device), LogName("/a.db"), "").device
+
+    barrier, places = threading.Barrier(2), Collector(tmp_path, shards).places
+    monkeypatch.setattr(enrolment, "_free_id", both_have_checked)
+    with Store.open(places, PASSWORD) as store, ThreadPoolExecutor(2) as pool:
+        secret = enrolment.make_invite(store, "", "", 1, "http://127.0.0.1:1", "").secret
+        enrolled = [*filter(None, pool.map(apply, ("a", "b")))]
+        assert len(enrolled) <= 1 and [device["device"] for device in list_devices(store)] == enrolled

@@ -13,7 +13,7 @@ from crowdgaze.attention.periods import ALL_TIME, Period
 from crowdgaze.attention.subjects import eras
 from crowdgaze.attention.tally import tally
 from crowdgaze.times import format_time, now_ms, parse_time
-from crowdgaze_collector import catch_up, tallies
+from crowdgaze_collector import catch_up, inputs, tallies
 from crowdgaze_collector.admission import admit
 from crowdgaze_collector.setups import setup_of, site_over_time
 from crowdgaze_collector.sites import SiteRecord
@@ -21,7 +21,7 @@ from crowdgaze_collector.store import DEVICE, Store
 from crowdgaze_collector.tables import SurveyRow, TallyRow
 from crowdgaze_collector.uploads import read_rows
 from harness.clickhouse import PASSWORD
-from harness.fleet import START_MS, Collector, Device, log_run
+from harness.fleet import START_MS, Collector, Device, log_run, pose_line
 
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
@@ -167,6 +167,40 @@ def test_stored_totals_always_equal_fresh_ones(tmp_path, shards, receiver, crowd
         assert made == []
 
 
+def test_a_live_cameras_uploads_outdate_no_closed_totals_and_late_ones_do(tmp_path, monkeypatch):
+    def upload(minute):
+        """As far as that minute, with somebody in view all the time, in spans of 5 minutes."""
+        monkeypatch.setattr(inputs, "now_ms", lambda: start + minute * 60_000 + 30_000)
+        first = (minute - 3) // 5 * 5 + 2
+        span = {"kind": "span", "device": "pi", "run": "r1", "span": first, "start": at(first * 60)}
+        span |= {"elapsed_ms": first * 60_000, "length_ms": (minute - first) * 60_000, "frames": 3000}
+        span |= {"first_seq": first * 60, "poses": (minute - first) * 60}
+        seconds = range(minute * 60 - 60, minute * 60)
+        poses = [pose_line("pi", second, time=at(second), track=second // 100 + 1) for second in seconds]
+        run = {"kind": "run", "device": "pi", "run": "r1", "live": True, "width": 640, "height": 480}
+        return store_lines(shard, [run, *poses, span]).outdated
+
+    def at(second):
+        return format_time(start + second * 1000, UTC)
+
+    def made_anew():
+        made.clear()
+        list(SiteRecord(shard, "pi").tallies(with_map=False).catch_up())
+        return len(made)
+
+    start, made = parse_time("2026-05-28T10:00Z"), []
+    monkeypatch.setattr(survey, "ENOUGH_PEOPLE", 2)
+    monkeypatch.setattr(tallies, "tally", lambda *arguments: made.append(1) or tally(*arguments))
+    with Store.open([str(tmp_path / "store.db")], create=True) as store:
+        (shard,) = store.shards
+        assert not any(upload(minute) for minute in range(53, 85))
+        assert made_anew() == 2  # up to 11:00, and from then to 11:15
+        for minute in range(85, 99):
+            assert not upload(minute) and not made_anew()
+        store_lines(shard, [pose_line("pi", 76 * 60, time=at(76 * 60))])
+        assert made_anew() == 1
+
+
 @pytest.mark.slow
 def test_totals_are_stored_unasked_once_late_poses_have_stopped(
     tmp_path, shards, receiver, crowdgaze, monkeypatch
@@ -174,7 +208,7 @@ def test_totals_are_stored_unasked_once_late_poses_have_stopped(
     device, intake = Device(tmp_path, receiver.url), SimpleNamespace(outdated=set())
     with Store.open(Collector(tmp_path, shards[:1]).places, PASSWORD) as store:
         store.add_tokens(DEVICE, [device.name])
-        monkeypatch.setattr(catch_up, "QUARTER", math.inf)  # so that none ends meanwhile
+        monkeypatch.setattr(catch_up, "closed_until", lambda: 0)  # so that no quarter ends meanwhile
         (job := catch_up.CatchUp(store, [intake]))()
         log_run(device.log, 100)
         crowdgaze("upload", device)

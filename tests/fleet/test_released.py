@@ -1,10 +1,13 @@
 """The files in released/ were written by release 0.1 (commit d42e552): a store of format 1 as a SQLite file
-and as the statements sent to ClickHouse, its poses as CSV, and its device's next upload.
+and as the statements sent to ClickHouse, its poses as CSV, and its device's next upload. Those that end
+in -2 are that store as commit 90f71d9 left it, in format 2 and with its totals.
 """
 
 import gzip
 import json
 from pathlib import Path
+
+import pytest
 
 from harness.fleet import Collector
 
@@ -13,11 +16,12 @@ def released(name):
     return gzip.decompress((Path(__file__).parent / "released" / f"{name}.gz").read_bytes())
 
 
-def test_a_released_store_migrates_whole_and_its_device_goes_on(tmp_path, shards):
+@pytest.mark.parametrize("ending", ["", "-2"])
+def test_a_released_store_migrates_whole_and_its_device_goes_on(tmp_path, shards, ending):
     def restore(places):
         if not shards:
-            return Path(places[0]).write_bytes(released("collector.db"))
-        for statement in json.loads(released("clickhouse.json")):
+            return Path(places[0]).write_bytes(released(f"collector{ending}.db"))
+        for statement in json.loads(released(f"clickhouse{ending}.json")):
             shards[0].query(statement.replace("`released`", places[0].rpartition("/")[2]))
 
     def window():

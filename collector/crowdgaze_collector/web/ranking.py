@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import date
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from crowdgaze.attention.periods import QUARTER, Period, PeriodChoice
@@ -19,6 +20,7 @@ from crowdgaze_collector.web.questions import DAY, Question
 
 ORDERS = ("share", "passers", "change", "name")
 TREND_WIDTH, TREND_HEIGHT = 128, 32
+SITES_AT_ONCE = 3  # so that the store finds one's rows while another's are added up
 
 
 class Entry(NamedTuple):
@@ -38,26 +40,29 @@ def rank(
     records: Sequence[SiteRecord], question: Question, order: str, devices: dict[str, Device]
 ) -> list[Entry]:
     """An entry for each target. Those with no figure to sort by come last."""
-    choice, entries = _with_baseline(question), []
-    for record in records:
-        report = record.report(choice, with_map=False)
-        gap = days_with_data(record, question) if report.total.sums(WHOLE_FRAME).missing else None
-        dates = _days_watched(record, report), _days_watched(record, report.baseline)
-        subjects = report.subjects()
-        in_force = [pair for pair in subjects if report.total.sums(pair[0]).in_force]
-        for target, name in in_force or subjects[:1]:
-            summary = wording.summary(report, target)._replace(caveats=_caveats(report, target))
-            sums = report.total.sums(target)
-            change = report.comparison(target).get("conversion")
-            keys = {
-                "share": summary.value,
-                "passers": None if gap else sums.passers,
-                "change": change.change if change else None,
-            }
-            names = (record.device, record.name, name, state_of(devices[record.device]))
-            entries.append(Entry(*names, summary, *dates, _trend(report, target), gap, keys))
-    entries.sort(key=lambda entry: entry.site.casefold())
+    with ThreadPoolExecutor(SITES_AT_ONCE) as pool:
+        sites = pool.map(lambda record: _entries(record, question, state_of(devices[record.device])), records)
+        entries = sorted(chain.from_iterable(sites), key=lambda entry: entry.site.casefold())
     return sorted(entries, key=lambda entry: math.inf if (key := entry.keys.get(order)) is None else -key)
+
+
+def _entries(record: SiteRecord, question: Question, state: str) -> list[Entry]:
+    report, entries = record.report(_with_baseline(question), with_map=False), []
+    gap = days_with_data(record, question) if report.total.sums(WHOLE_FRAME).missing else None
+    dates = _days_watched(record, report), _days_watched(record, report.baseline)
+    subjects = report.subjects()
+    in_force = [pair for pair in subjects if report.total.sums(pair[0]).in_force]
+    for target, name in in_force or subjects[:1]:
+        summary = wording.summary(report, target)._replace(caveats=_caveats(report, target))
+        change = report.comparison(target).get("conversion")
+        keys = {
+            "share": summary.value,
+            "passers": None if gap else report.total.sums(target).passers,
+            "change": change.change if change else None,
+        }
+        names = (record.device, record.name, name, state)
+        entries.append(Entry(*names, summary, *dates, _trend(report, target), gap, keys))
+    return entries
 
 
 def _with_baseline(question: Question) -> PeriodChoice:

@@ -40,6 +40,8 @@ class Receiving:
                 raise Refusal(429, "the store is busy")
             is_gzip = request.headers.get("Content-Encoding", "").lower() == "gzip"
             rows = read_rows(expand(body) if is_gzip else body, device, now_ms())
+            if LOG_HEADER not in request.headers:
+                await intake.check_unnamed(device, rows)
             erased = (await intake.store(rows))[device]
         finally:
             self._uploading[device] -= 1
