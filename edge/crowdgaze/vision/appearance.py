@@ -7,15 +7,16 @@ from crowdgaze.crops import cut
 from crowdgaze.vision.features import difference
 from crowdgaze.vision.geometry import ADULT
 
-STRIPES = 8  # from the top of the head to the knees
+STRIPES = 10  # from the top of the head to the shins
 PORTRAIT = 16
 # Six points in each stripe, in head heights from the head's centre.
-_DOWN = np.linspace(-0.35, 4.35, 2 * STRIPES, dtype=np.float32).repeat(3)
-_ACROSS = (np.tile([-1, 0, 1], 2 * STRIPES) * np.where(_DOWN > 0.6, 0.36, 0.21)).astype(np.float32)
+_DOWN = np.linspace(-0.35, 5.4, 2 * STRIPES, dtype=np.float32).repeat(3)
+_ACROSS = (np.tile([-1, 0, 1], 2 * STRIPES) * np.where(_DOWN > 0.6, 0.3, 0.21)).astype(np.float32)
 _MIDDLES = _DOWN.reshape(STRIPES, -1).mean(axis=1)
 _NOISE = 200  # in the squared steps between points
 SOLIDITY_BY_LIKENESS = ((0.5, 0.8), (1, 0.2))
 _PLAIN_CHANGE = 12  # grey levels
+_STRAY = 0.1  # the weight of a point that matches the background
 
 
 def describe(
@@ -33,16 +34,16 @@ def describe(
     points = x + size * _ACROSS - 0.5, y + size * _DOWN - 0.5
     now, before = (cv2.remap(image, *points, cv2.INTER_LINEAR) for image in (half, background))
     changed = difference(now, cv2.cvtColor(before, cv2.COLOR_BGRA2BGR)) > _PLAIN_CHANGE
-    samples = np.dstack([now, changed | (before[..., 3] > 0)]).astype(np.float32)
-    stripes = cv2.resize(samples, (STRIPES, len(heads)), interpolation=cv2.INTER_AREA)
+    own = np.where(changed | (before[..., 3] > 0), np.float32(1), np.float32(_STRAY))[..., None]
+    stripes = cv2.resize(np.dstack([now * own, own]), (STRIPES, len(heads)), interpolation=cv2.INTER_AREA)
     feet = y + ADULT * size
-    in_front = (abs(x - x.T) < 1.1 * size.T) & (feet < feet.T) & sure
+    in_front = (abs(x - x.T) < 1.4 * size.T) & (feet < feet.T) & sure
     hidden_from = np.where(in_front, (y - 0.4 * size).T, np.inf).min(axis=1, keepdims=True)
-    weights = (stripes[..., 3] ** 2 * np.where(y + size * _MIDDLES < hidden_from, 1, 0.1) + 0.02)[..., None]
+    weights = (stripes[..., 3] ** 2 * np.where(y + size * _MIDDLES < hidden_from, 1, 0.1) + 0.01)[..., None]
     # Roots spread out the dark colours that most coats have. Tint outlasts a change of light.
-    roots = np.sqrt(stripes[..., :3] / 255)
+    roots = np.sqrt(stripes[..., :3] / stripes[..., 3:] / 255)
     brightness = roots.sum(axis=2, keepdims=True) / 3
-    colours = np.concatenate([(3 * roots - 2 * brightness) * weights, weights], axis=2)
+    colours = np.concatenate([(5 * roots - 4 * brightness) * weights, weights], axis=2)
     return colours, changed[:, _DOWN < 2].mean(axis=1) * _solidity(now[..., 1], before[..., 1])
 
 

@@ -39,3 +39,15 @@ def best_apart(heads: np.ndarray, clash: np.ndarray, most: int) -> np.ndarray:
         taken.append(int(free.argmax()))
         free &= ~clash[taken[-1]]
     return heads[taken]
+
+
+def cheapest_pairs(rows: np.ndarray, columns: np.ndarray, costs: np.ndarray, limit: float) -> np.ndarray:
+    """Picks from the possible pairs, cheapest first, so that no row or column is used twice."""
+    order = costs.argsort(kind="stable")[: np.count_nonzero(costs < limit)]
+    pairs: dict[int, int] = {}
+    taken = set()
+    for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
+        if row not in pairs and column not in taken:
+            pairs[row] = column
+            taken.add(column)
+    return np.array(list(pairs.items()), int).reshape(-1, 2).T

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-WALKING_SPEED = 4.0  # the doubt about a new head's speed, in head heights a second
+WALKING_SPEED = 5.0  # the doubt about a new head's speed, in head heights a second
 AGILITY = 5.0  # the variance that velocity gains in a second
 JITTER = 0.15  # of a detection, in head heights
 SIZE_SECONDS = 0.35

@@ -4,7 +4,7 @@ import numpy as np
 
 from crowdgaze.vision import appearance, motion
 from crowdgaze.vision.detector import Detections
-from crowdgaze.vision.geometry import boxes_around, separation, within
+from crowdgaze.vision.geometry import boxes_around, cheapest_pairs, separation, within
 
 # Around a head, in head heights.
 BODY_BOX = (-1.3, -0.8, 1.3, 6.8)
@@ -38,9 +38,14 @@ TRIAL_SECONDS, RESIDENT_SECONDS, STILL_SECONDS = 6.0, 30.0, 600.0
 SIZE_SPREAD = 0.17  # of the log
 COLOUR_SPREAD = 0.045
 COLOUR_SECONDS = 2.0
-FREEDOM = 4  # of Student's t, which fits people's steps better than a bell curve: they start, stop and turn
+FREEDOM = 8  # of Student's t, which fits people's steps better than a bell curve: they start, stop and turn
 UNCONFIRMED_COST, VANISHING_COST, TURNING_COST = 1.5, 4.0, 4.0
-MATCH_LIMIT = REUNION_LIMIT = 9.0
+WEAKNESS_COST = (
+    2  # of a detection's log chance: weak ones cluster round people, so they are likelier to mislead
+)
+MATCH_LIMIT, REUNION_LIMIT = 7.0, 9.0
+# What MATCH_LIMIT gains with the log of a slow source's step, over which even true pairs are surprising.
+USUAL_STEP, SLOW_ALLOWANCE = 0.26, 2.5
 
 TRACK = np.dtype(
     [
@@ -62,18 +67,6 @@ TRACK = np.dtype(
         ("walked_at", float),
     ]
 )
-
-
-def _pairs(rows: np.ndarray, columns: np.ndarray, costs: np.ndarray, limit: float) -> np.ndarray:
-    """Picks from the possible pairs, cheapest first, so that no row or column is used twice."""
-    order = costs.argsort(kind="stable")[: np.count_nonzero(costs < limit)]
-    pairs: dict[int, int] = {}
-    taken = set()
-    for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
-        if row not in pairs and column not in taken:
-            pairs[row] = column
-            taken.add(column)
-    return np.array(list(pairs.items()), int).reshape(-1, 2).T
 
 
 def _colour_costs(these: np.ndarray, those: np.ndarray) -> np.ndarray:
@@ -125,7 +118,7 @@ class Tracker:
         fresh = found.chance > BIRTH
         if len(self.active):
             self.active["place"], self.active["chance"] = motion.expected(self.active, seconds), 0
-            rows, columns = self._match(found)
+            rows, columns = self._match(found, step)
             self._see(rows, found[columns])
             fresh[columns] = False
             self._watch_for_life(image, shake)
@@ -135,7 +128,7 @@ class Tracker:
             self._begin(found[new])
         self._confirm()
 
-    def _match(self, found: Detections) -> np.ndarray:
+    def _match(self, found: Detections, step: float) -> np.ndarray:
         tracks = self.active
         variance = motion.covariance_at(tracks, self._seconds)[0] + 2 * motion.JITTER**2
         surprise = separation(tracks["place"], found.heads) ** 2 / variance[:, None]
@@ -143,12 +136,16 @@ class Tracker:
         costs = (FREEDOM / 2 + 1) * np.log1p(surprise[rows, columns] / FREEDOM) + np.log(variance / 0.15)[
             rows
         ]
-        costs += _size_costs(tracks["head"][rows], found.heads[columns]) - np.log(found.chance[columns])
+        costs += _size_costs(tracks["head"][rows], found.heads[columns]) - WEAKNESS_COST * np.log(
+            found.chance[columns]
+        )
         costs += _colour_costs(tracks["colours"][rows], found.colours[columns]) - 1
         # Someone who differed from the background does not become a part of it.
         costs += VANISHING_COST * (tracks["changed"][rows] - found.changed[columns] - CHANGED).clip(0)
         costs += UNCONFIRMED_COST * (tracks["number"] == 0)[rows]
-        return _pairs(rows, columns, costs, MATCH_LIMIT)
+        return cheapest_pairs(
+            rows, columns, costs, MATCH_LIMIT + SLOW_ALLOWANCE * np.log(max(step / USUAL_STEP, 1))
+        )
 
     def _see(self, rows: np.ndarray, found: Detections) -> None:
         tracks, seconds = self.active[rows], self._seconds
@@ -238,7 +235,7 @@ class Tracker:
         lively = tracks["stirs"][ready] >= STIRS
         in_place = separation(tracks["origin"][ready], known["head"])[rows, columns] < 1
         costs[~(lively[rows] | in_place)] = np.inf
-        rows, columns = _pairs(rows, columns, costs, REUNION_LIMIT)
+        rows, columns = cheapest_pairs(rows, columns, costs, REUNION_LIMIT)
         tracks["number"][ready[rows]], tracks["stirs"][ready[rows]] = known["number"][columns], STIRS
         tracks["alive_at"][ready[rows]] = np.where(lively[rows], self._seconds, known["alive_at"][columns])
         lively[rows] = False
