@@ -1,4 +1,7 @@
-"""Draws heads on frames, as in the paper, with who was counted, and writes them as a video."""
+"""Draws heads on frames, as in the paper, with who was counted, and writes them as a video.
+
+`av` and `fractions` are imported where they are used, to spare their memory in a run that writes no video.
+"""
 
 import math
 import unicodedata
@@ -168,7 +171,6 @@ class AnnotatedVideo:
         self._held.clear()
 
     def write(self, heads: Heads) -> None:
-        # Imported here, to spare memory.
         from fractions import Fraction
 
         import av

@@ -23,7 +23,7 @@ from crowdgaze.attention.survey import survey_of
 from crowdgaze.cli import main
 from crowdgaze.commands.demo import ASSETS
 from crowdgaze.service import audit
-from crowdgaze.service.teller import tell
+from crowdgaze.service.look_events import look_events
 from crowdgaze.service.webhook import MOST_WAITING, Webhook
 from harness.processes import Process, wait_for
 from tests.attention.crowds import NOON, SIGN, in_order, person, totals, walker
@@ -63,7 +63,9 @@ def test_staff_and_those_who_walk_at_it_are_not_told_of():
 
 
 def test_the_recipes_follow_who_is_looking(tmp_path):
-    messages = list(tell(frames([person("L" * 20), person("L" * 20, 2, 2)]), SIGN, tmp_path / "none.db"))
+    messages = list(
+        look_events(frames([person("L" * 20), person("L" * 20, 2, 2)]), SIGN, tmp_path / "none.db")
+    )
     (script,) = re.findall(r"```python\n(.*?)```", RECIPES, re.DOTALL)
     lines = "".join(f"{json.dumps(message)}\n" for message in messages)
     sign = subprocess.run([sys.executable, "-c", script], input=lines, text=True, capture_output=True)

@@ -66,14 +66,14 @@ CHANGES = {
 
 def watched(images):
     """Each picture's verdict, and the aim at the end."""
-    visibility, aim, spells = Visibility(), Aim(), []
+    visibility, aim, episodes = Visibility(), Aim(), []
     for number, image in enumerate(images):
         visibility.see(thumbnail := Thumbnail(image), number / 2)
-        spells.append(visibility.spell)
+        episodes.append(visibility.episode)
         if not thumbnail.obscured() and not aim.has_moved:
             aim.see(thumbnail)
     visibility.settle()
-    return [spell.verdict for spell in spells], aim
+    return [episode.verdict for episode in episodes], aim
 
 
 @pytest.mark.parametrize("name", CHANGES)

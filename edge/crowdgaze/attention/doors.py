@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from crowdgaze.attention.looks import REACH, Timeline
+from crowdgaze.attention.looks import REACH, TrackTimeline
 from crowdgaze.config.site import Door
 from crowdgaze.polygons import distance_to, side_of, stretches
 from crowdgaze.poses import Poses
@@ -12,7 +12,7 @@ from crowdgaze.poses import Poses
 CLEAR, OVER = 2.0, 0.75
 
 
-def steps_over(door: Door, poses: Poses, timeline: Timeline) -> tuple[np.ndarray, np.ndarray]:
+def steps_over(door: Door, poses: Poses, timeline: TrackTimeline) -> tuple[np.ndarray, np.ndarray]:
     """For each pose, 1 if it has just crossed inwards and -1 if outwards; and its distance, in heads."""
     assert door.inside
     x, y = poses.x, poses.y

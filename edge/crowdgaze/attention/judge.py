@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from crowdgaze.angles import UNSURE_BELOW
-from crowdgaze.attention.aim import apart, off_target, place_of
 from crowdgaze.attention.doors import steps_over
-from crowdgaze.attention.looks import LOOK_BRIDGE, ZONE_BRIDGE, Looks, Timeline
+from crowdgaze.attention.facing import apart, off_target, place_of
+from crowdgaze.attention.looks import LOOK_BRIDGE, ZONE_BRIDGE, Looks, TrackTimeline
 from crowdgaze.attention.periods import Period
 from crowdgaze.attention.survey import Survey
 from crowdgaze.attention.trust import SLOWEST_RATE, SMALLEST_HEAD
@@ -58,7 +58,7 @@ class Judge:
     def __init__(self, poses: Poses, settled: np.ndarray, survey: Survey) -> None:
         order = np.argsort(poses.track, kind="stable")
         self.poses, self.settled, self.survey = poses[order], settled[order], survey
-        self.timeline = Timeline(self.poses.track, self.poses.elapsed_ms)
+        self.timeline = TrackTimeline(self.poses.track, self.poses.elapsed_ms)
         self.time = self.poses.time_ms / 1000
         self.everywhere = np.ones(len(poses), bool)
         self.seconds = self.timeline.milliseconds(self.everywhere, ZONE_BRIDGE) / 1000

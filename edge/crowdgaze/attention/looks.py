@@ -36,7 +36,7 @@ class Looks(NamedTuple):
     faced: np.ndarray  # it would be part of a look, whichever way the person walked
 
 
-class Timeline:
+class TrackTimeline:
     """Poses sorted by track and then time, on one clock. A gap of REACH between tracks keeps them apart."""
 
     def __init__(self, track: np.ndarray, elapsed_ms: np.ndarray) -> None:

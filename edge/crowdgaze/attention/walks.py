@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from crowdgaze.attention.ground import Camera
-from crowdgaze.attention.looks import LOOK_BRIDGE, Timeline
+from crowdgaze.attention.looks import LOOK_BRIDGE, TrackTimeline
 from crowdgaze.poses import Poses
 
 # In milliseconds, each way: over which to measure a speed, a head's growth, and a person's own pace.
@@ -28,7 +28,7 @@ class Walks(NamedTuple):
     slowed: np.ndarray  # or still
 
 
-def find_walks(poses: Poses, timeline: Timeline, camera: Camera) -> Walks:
+def find_walks(poses: Poses, timeline: TrackTimeline, camera: Camera) -> Walks:
     near, wide = _Around(timeline, SPEED_REACH), _Around(timeline, SIZE_REACH)
     right, ahead, down = camera.ray(poses.x, poses.y)
     size = np.maximum(poses.size, 1) / camera.focal_length
@@ -52,7 +52,7 @@ def find_walks(poses: Poses, timeline: Timeline, camera: Camera) -> Walks:
 class _Around:
     """The poses within reach of each. However slow the camera, its neighbours take part."""
 
-    def __init__(self, timeline: Timeline, reach: int) -> None:
+    def __init__(self, timeline: TrackTimeline, reach: int) -> None:
         clock, index = timeline.clock, np.arange(len(timeline.clock))
         self._first = np.minimum(
             np.searchsorted(clock, clock - reach), index - (timeline.before <= LOOK_BRIDGE)

@@ -17,7 +17,7 @@ from crowdgaze.log.reader import LogReader
 from crowdgaze.reports.output import open_output
 from crowdgaze.reports.rows import LOOK_COLUMNS, look_rows, write_rows
 from crowdgaze.service.control import PoseUpdate, follow_poses
-from crowdgaze.service.teller import tell
+from crowdgaze.service.look_events import look_events
 
 POLL_SECONDS = 0.1
 
@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
             )
         if not log.absolute().parent.is_dir():
             raise CrowdgazeError(f"there is no log at {log}")
-        rows = _flushed(tell(_updates(log), site, log))
+        rows = _flushed(look_events(_updates(log), site, log))
         _write(
             rows, (*LOOK_COLUMNS, "event", "watching"), "csv" if args.format == "csv" else "jsonl", sys.stdout
         )

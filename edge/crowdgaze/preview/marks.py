@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from crowdgaze.angles import UNSURE_BELOW
-from crowdgaze.attention.aim import facing_target
+from crowdgaze.attention.facing import facing_target
 from crowdgaze.attention.trust import MOST_UNREAD, SMALLEST_HEAD
 from crowdgaze.config.schema import read_settings
 from crowdgaze.config.site import Setup, Site

@@ -18,7 +18,7 @@ from crowdgaze.polygons import Polygon
 from crowdgaze.poses import RunState
 from crowdgaze.sources.upright import LazyFrame, is_made
 from crowdgaze.vision.aim import PLAINLY_SAME, SETTLING, Aim, likeness_of_sketches, name_view
-from crowdgaze.vision.visibility import SAMPLE_SECONDS, Spell, Thumbnail, Visibility
+from crowdgaze.vision.visibility import SAMPLE_SECONDS, Episode, Thumbnail, Visibility
 
 PRESETS = ("default", "paper", "paper-sliding")
 SKETCH_EVERY = 120  # thumbnails
@@ -80,7 +80,7 @@ class _Pending:
     index: int
     seconds: float
     logged: bool
-    spell: Spell
+    episode: Episode
     heads: Heads | None = None
     actions: list[Callable[[], object]] = field(default_factory=list)  # to run once it is in the log
 
@@ -168,7 +168,7 @@ class Analysis:
         if seconds - self._sampled >= SAMPLE_SECONDS * (0.9 if is_made(picture) else 3):
             self._sampled = seconds
             self._inspect(Thumbnail(frame.image), seconds)
-        pending = _Pending(frame.index, frame.seconds, logged, self._visibility.spell)
+        pending = _Pending(frame.index, frame.seconds, logged, self._visibility.episode)
         self._in_pipeline.append(pending)
         self._pending.append(pending)
         if was_blind not in ("", "frozen") and not self.blind:  # the background has learned the dark
@@ -192,7 +192,7 @@ class Analysis:
 
     def _inspect(self, thumbnail: Thumbnail, seconds: float) -> None:
         self._visibility.see(thumbnail, seconds, self._people)
-        if self._visibility.spell.reason in ("", "frozen"):
+        if self._visibility.episode.reason in ("", "frozen"):
             self._aim.see(thumbnail)
             if self._aim.seen % SKETCH_EVERY == SETTLING:
                 self._name_view()
@@ -221,7 +221,7 @@ class Analysis:
                     self._on_seen(Sighting(pending.index, pending.seconds, heads))
         while self._pending:
             pending = self._pending[0]
-            if pending.heads is None or (blind := pending.spell.verdict) is None:
+            if pending.heads is None or (blind := pending.episode.verdict) is None:
                 return
             self._pending.popleft()
             if pending.logged:

@@ -78,10 +78,10 @@ class PoseFeed:
 
     def _post_looks(self, config: Config, stop: threading.Event) -> None:
         # Imported here, to spare memory.
-        from crowdgaze.service.teller import tell
+        from crowdgaze.service.look_events import look_events
         from crowdgaze.service.webhook import Webhook
 
         assert config.webhook
         with closing(Webhook(config.webhook)) as webhook:
-            for message in tell(self._updates(stop), config.site, self._log):
+            for message in look_events(self._updates(stop), config.site, self._log):
                 webhook.post(message)

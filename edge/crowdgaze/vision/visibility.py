@@ -64,7 +64,7 @@ def _strengths(edges: np.ndarray) -> list[float]:
 
 
 @dataclass
-class Spell:
+class Episode:
     """A stretch of frames with one verdict, which is known only once it has ended or lasted long enough."""
 
     reason: str = ""
@@ -74,10 +74,10 @@ class Spell:
 
 
 class Visibility:
-    """Give `see` a thumbnail about every SAMPLE_SECONDS. `spell` is the one that the newest belongs to."""
+    """Give `see` a thumbnail about every SAMPLE_SECONDS. `episode` is the one that the newest belongs to."""
 
     def __init__(self) -> None:
-        self.spell = Spell()
+        self.episode = Episode()
         self._recent: deque[Thumbnail] = deque(maxlen=2)
         self._changed: deque[float] = deque(maxlen=5)  # the share of pixels, over a second
         self._still: Thumbnail | None = None  # the picture that may have frozen
@@ -86,7 +86,7 @@ class Visibility:
 
     @property
     def blind(self) -> str:
-        return self.spell.verdict or ""
+        return self.episode.verdict or ""
 
     @property
     def is_starting(self) -> bool:
@@ -95,20 +95,22 @@ class Visibility:
 
     def see(self, thumbnail: Thumbnail, seconds: float, people: bool = False) -> None:
         """`people`: whether anyone is being followed, which settles that the picture can be used."""
-        obscured, spell = "" if people else thumbnail.obscured(), self.spell
+        obscured, episode = "" if people else thumbnail.obscured(), self.episode
         reason = obscured or ("" if self._shows_life(thumbnail) else "frozen")
-        if obscured and spell.reason not in ("", "frozen"):
-            reason = spell.reason  # a hand on the lens lets in more light or less
-        if reason != spell.reason:
-            spell.verdict = spell.verdict or ""
+        if obscured and episode.reason not in ("", "frozen"):
+            reason = episode.reason  # a hand on the lens lets in more light or less
+        if reason != episode.reason:
+            episode.verdict = episode.verdict or ""
             sudden = seconds - self._lively_at < SUDDEN_SECONDS or not self._has_lived
             proof = OBSCURED_SECONDS if obscured else SUDDEN_SECONDS if sudden else QUIET_SECONDS
-            self.spell = Spell(reason, seconds, proof, None if reason else "")
+            self.episode = Episode(reason, seconds, proof, None if reason else "")
             self._still, self._key_frames_allowed = thumbnail, int(sudden)
-        lasted = seconds - self.spell.began
+        lasted = seconds - self.episode.began
         # Nobody stands quite still.
-        if self.spell.verdict is None and lasted >= (SUDDEN_SECONDS if people else self.spell.proof_seconds):
-            self.spell.verdict = self.spell.reason
+        if self.episode.verdict is None and lasted >= (
+            SUDDEN_SECONDS if people else self.episode.proof_seconds
+        ):
+            self.episode.verdict = self.episode.reason
             self._key_frames_allowed = max(self._key_frames_allowed, people)
         if min(self._changed, default=0) > MOST_PIXELS / 2:
             self._lively_at = seconds
@@ -116,16 +118,16 @@ class Visibility:
 
     def settle(self) -> None:
         """The frames have stopped, so an open verdict is due. A camera that has never seen is blind."""
-        if self.spell.verdict is None:
-            self.spell.verdict = "" if self._has_seen else self.spell.reason
-            self.spell = self.spell if self.spell.verdict else Spell()
+        if self.episode.verdict is None:
+            self.episode.verdict = "" if self._has_seen else self.episode.reason
+            self.episode = self.episode if self.episode.verdict else Episode()
 
     def _shows_life(self, now: Thumbnail) -> bool:
         before = self._recent[0] if self._recent else None
         self._recent.append(now)
         if before is None:
             return False
-        frozen = self.spell.reason == "frozen"
+        frozen = self.episode.reason == "frozen"
         earlier = self._changed[-1] if self._changed else 0
         self._changed.append(np.count_nonzero(now.pixels != before.pixels) / now.pixels.size)
         compared = self._still if frozen and self._still else before  # so that a slow sway adds up

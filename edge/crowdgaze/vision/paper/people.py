@@ -21,7 +21,7 @@ _JOIN = np.ones((9, 5), np.uint8)
 _SPECK = np.ones((2, 2), np.uint8)
 
 
-class Background:
+class MixtureBackground:
     def __init__(self) -> None:
         self._mixtures = cv2.createBackgroundSubtractorMOG2()
         self._seconds: float | None = None

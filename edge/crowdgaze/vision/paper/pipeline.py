@@ -72,7 +72,7 @@ class PaperPipeline:
 
     def process(self, frame: Frame) -> list[Sighting]:
         if frame.image.shape != self._shape:
-            self._shape, self._background = frame.image.shape, people.Background()
+            self._shape, self._background = frame.image.shape, people.MixtureBackground()
             self._numbering.forget()
         heads = self._find_heads(frame.image, frame.seconds)
         with self._stage("direction"):

@@ -22,7 +22,7 @@ LONGEST_PAUSE = 1.0
 SOONEST_SURVEY, LATEST_SURVEY = 2, 1800
 
 
-def tell(updates: Iterable[PoseUpdate | None], site: Site, log: Path) -> Iterator[dict[str, Any]]:
+def look_events(updates: Iterable[PoseUpdate | None], site: Site, log: Path) -> Iterator[dict[str, Any]]:
     """While no poses come, `updates` gives None now and then, so that looks can time out."""
     watch, surveyor = LookWatch(site), _Surveyor(site, log)
     elapsed_ms, heard = 0, time.monotonic()
