@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from crowdgaze.poses import Poses
+from crowdgaze.vision.geometry import cheapest_pairs
 
 WALKING = 1.0  # head heights a second
 SIZE_RATIO = 1.5
@@ -56,12 +57,9 @@ def tracks_across(before: Poses, after: Poses) -> list[tuple[int, int]]:
         & (abs(np.log(old.size / new.size)) < np.log(SIZE_RATIO))
     )
     rows, columns = np.nonzero(possible)
-    pairs: dict[int, int] = {}
-    for each in (cost + gap_ms / 2000)[rows, columns].argsort():
-        first, second = int(old.track[rows[each], 0]), int(new.track[columns[each]])
-        if first not in pairs and second not in pairs.values():
-            pairs[first] = second
-    return list(pairs.items())
+    costs = (cost + gap_ms / 2000)[rows, columns]
+    first, second = cheapest_pairs(old.track[rows, 0], new.track[columns], costs, np.inf).tolist()
+    return list(zip(first, second, strict=True))
 
 
 def walking(poses: Poses) -> Poses:
