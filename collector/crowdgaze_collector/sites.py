@@ -63,15 +63,12 @@ class SiteRecord:
         return build_report(history, self.site, period, baseline, tallied=tallied, absences=absences)
 
     def extent(self, period: Period) -> Period | None:
-        """From the first to the last moment in the period that has arrived."""
+        """From the first to the last moment in the period that was watched and has arrived."""
         since, until = bounds_ms(period)
         counted = {run.id for run in self.history.runs()}
-        runs = self.shard.select(
-            SpanRow,
-            "run, min(start_ms), max(start_ms + length_ms)",
-            "device = ? AND start_ms + length_ms > ? AND start_ms < ? AND synced = 1 GROUP BY run",
-            (self.device, since, until),
-        )
+        where = "device = ? AND start_ms + length_ms > ? AND start_ms < ? AND synced = 1 AND blind = ''"
+        columns = "run, min(start_ms), max(start_ms + length_ms)"
+        runs = self.shard.select(SpanRow, columns, f"{where} GROUP BY run", (self.device, since, until))
         if not (runs := [run for run in runs if run[0] in counted]):
             return None
         first, last = min(run[1] for run in runs), max(run[2] for run in runs)

@@ -94,7 +94,7 @@ class Store:
     def _named_tokens(self, role: str, name: str) -> list[tuple[Shard, TokenRow]]:
         is_valid = re.match(NAME_PATTERN, name)
         if not (found := is_valid and self.find(TokenRow, "role = ? AND name = ?", role, name)):
-            raise UnknownName(f"there is no {role} named {brief(name)}")
+            raise UnknownName(f"there is no {role} named {brief(name)}" + ": give its id" * (role == DEVICE))
         return found
 
 

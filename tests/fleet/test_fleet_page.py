@@ -76,7 +76,11 @@ def test_from_an_empty_collector_to_downloaded_figures(tmp_path, page, admin, cr
 
         assert "has nothing for these dates" in click("Today")
         assert "looked" in click(f"from {(today - timedelta(17)).day} ", "link")
-        assert "High Street" in click("Ranking", "link")
+        text = click("Ranking", "link")
+        assert "High Street" in text and "nothing earlier to compare with" in text
+        click("Week on week")
+        click("Fleet", "link")
+        assert page.input_value("[name=split]") == str(today - timedelta(7))
         assert "Sign in" in click("Sign out")
         page.go_back()
         assert "Sign in" in page.inner_text("body")

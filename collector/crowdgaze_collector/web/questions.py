@@ -73,8 +73,12 @@ class Question:
         return any(key in self.fields for key in (*DAY_KEYS, *TIME_KEYS))
 
     @property
+    def pairs(self) -> list[tuple[str, str]]:
+        return [*(("device", device) for device in self.devices), *self.fields.items()]
+
+    @property
     def query(self) -> str:
-        return urlencode([*(("device", device) for device in self.devices), *self.fields.items()])
+        return urlencode(self.pairs)
 
     @property
     def dates_query(self) -> str:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from crowdgaze.attention.periods import QUARTER, Period, PeriodChoice
 from crowdgaze.attention.report import Report
 from crowdgaze.attention.subjects import WHOLE_FRAME
+from crowdgaze.attention.totals import ABSENCES
 from crowdgaze.attention.trust import MOST_LOST
 from crowdgaze.reports import wording
 from crowdgaze_collector.devices import Device, state_of
@@ -20,6 +21,8 @@ from crowdgaze_collector.web.questions import DAY, Question
 
 ORDERS = ("share", "passers", "change", "name")
 TREND_WIDTH, TREND_HEIGHT = 128, 32
+FEW_PEOPLE = 30  # a share of fewer can be out by 17 points or more
+LAG_SECONDS = 120  # what a working device may not have sent yet
 SITES_AT_ONCE = 3  # so that the store finds one's rows while another's are added up
 
 
@@ -49,11 +52,13 @@ def rank(
 def _entries(record: SiteRecord, question: Question, state: str) -> list[Entry]:
     report, entries = record.report(_with_baseline(question), with_map=False), []
     gap = days_with_data(record, question) if report.total.sums(WHOLE_FRAME).missing else None
-    dates = _days_watched(record, report), _days_watched(record, report.baseline)
     subjects = report.subjects()
     in_force = [pair for pair in subjects if report.total.sums(pair[0]).in_force]
     for target, name in in_force or subjects[:1]:
         summary = wording.summary(report, target)._replace(caveats=_caveats(report, target))
+        dates = _days_watched(record, report, target), _days_watched(record, report.baseline, target)
+        if report.baseline and not dates[1] and not summary.reason:
+            summary = summary._replace(verdict="no verdict", reason="nothing earlier to compare with")
         change = report.comparison(target).get("conversion")
         keys = {
             "share": summary.value,
@@ -77,18 +82,21 @@ def _with_baseline(question: Question) -> PeriodChoice:
 
 
 def _caveats(report: Report, target: int) -> list[str]:
-    """The last minute, which is never received yet, is not worth one."""
     sums = report.total.sums(target)
     least = max(min(QUARTER, MOST_LOST * sums.due), 1)
+    lost = sums.lost
+    if lost[ABSENCES["pending"]] < LAG_SECONDS:
+        del lost[ABSENCES["pending"]]
     return [
         *(wording.FLAG_WORDS[flag] for flag in sums.flags),
+        *["too few people for a firm rank"] * (target != WHOLE_FRAME and 0 < sums.judged < FEW_PEOPLE),
         *(f"the {kind} changed" for kind in report.changes()),
-        *(f"{why}: {wording.duration(seconds)}" for why, seconds in sums.lost.items() if seconds >= least),
+        *(f"{why}: {wording.duration(seconds)}" for why, seconds in lost.items() if seconds >= least),
     ]
 
 
-def _days_watched(record: SiteRecord, report: Report | None) -> tuple[date, date] | None:
-    days = [day for day in report.days if not day.sums(WHOLE_FRAME).missing] if report else []
+def _days_watched(record: SiteRecord, report: Report | None, target: int) -> tuple[date, date] | None:
+    days = [day for day in report.days if not day.sums(target).missing] if report else []
     return days_of(record, Period(days[0].start, days[-1].end)) if days else None
 
 

@@ -9,7 +9,7 @@ from aiohttp import web
 from crowdgaze_collector.devices import state_of
 from crowdgaze_collector.store import token_hash
 from crowdgaze_collector.web.backend import SESSION_COOKIE
-from crowdgaze_collector.web.questions import FORM_KEYS, RANGES
+from crowdgaze_collector.web.questions import FORM_KEYS, RANGES, Question
 
 
 def _ago(seconds: int) -> str:
@@ -41,9 +41,9 @@ def proof_of(cookie: str | None) -> str:
 def render(request: web.Request, template: str, **values: object) -> str:
     """Links are relative, so that a proxy may serve the pages under a path."""
     root = "../" * (request.rel_url.raw_path.count("/") - 1) or "./"
-    back = urlencode(
-        [pair for pair in request.query.items() if pair[1] and pair[0] in ("device", *FORM_KEYS)]
-    )
+    question = values.get("question")  # in which a button's range has become days
+    pairs = question.pairs if isinstance(question, Question) else request.query.items()
+    back = urlencode([pair for pair in pairs if pair[1] and pair[0] in ("device", *FORM_KEYS)])
     proof = proof_of(request.cookies.get(SESSION_COOKIE))
     return _TEMPLATES.get_template(template).render(root=root, back=back, proof=proof, **values)
 
