@@ -35,12 +35,12 @@ _LONGEST_SPAN_MS = 2**30  # by the protocol. It bounds a search of the index, wh
 
 
 class DeviceHistory:
-    """For one report or export: it reads the device's runs, erasures and recent spans once."""
+    """For one report or export: it keeps the runs, erasures and spans that it has read."""
 
     def __init__(self, shard: Shard, device: str) -> None:
         self.shard = shard
         self.device = device
-        self._recent_ms = now_ms() - HOUR_MS
+        self._held: tuple[int, int, list[SpanRow]] = (0, 0, [])  # the spans last read, and their range
 
     @cached_property
     def erased(self) -> list[tuple[int, int]]:
@@ -50,10 +50,6 @@ class DeviceHistory:
     def _rows(self) -> dict[str, RunRow]:
         rows = read(self.shard, RunRow, "device = ?", self.device)
         return {row.run: row for row in rows if row.state != REPLACED and row.camera != FOREIGN}
-
-    @cached_property
-    def _recent_spans(self) -> list[SpanRow]:
-        return self._read_spans(self._recent_ms, FOREVER)
 
     @cached_property
     def _runs(self) -> dict[str, Run]:
@@ -69,9 +65,8 @@ class DeviceHistory:
     def last_watched(self) -> tuple[float, bool]:
         """When the last dated span ends, and whether it is of a live camera."""
         newest = "device = ? AND synced = 1 ORDER BY start_ms + length_ms DESC LIMIT 1"
-        spans = [row for row in self._recent_spans if row.synced] or read(
-            self.shard, SpanRow, newest, self.device
-        )
+        recent = [row for row in self._spans_within(now_ms() - HOUR_MS, FOREVER) if row.synced]
+        spans = recent or read(self.shard, SpanRow, newest, self.device)
         end_ms, run = max(((row.start_ms + row.length_ms, row.run) for row in spans), default=(-math.inf, ""))
         return end_ms, run in self._runs and self._runs[run].live
 
@@ -126,15 +121,18 @@ class DeviceHistory:
             yield found[0][0]
             count *= 3
 
-    def _read_spans(self, since: int, until: int) -> list[SpanRow]:
-        where = "device = ? AND start_ms + length_ms >= ? AND start_ms + length_ms <= ? AND start_ms < ?"
-        return read(self.shard, SpanRow, where, self.device, since, until + _LONGEST_SPAN_MS, until)
+    def _spans_within(self, since: int, until: int) -> list[SpanRow]:
+        """It reads a day at least, since each hour of a report asks several times."""
+        first, end, rows = self._held
+        if since < first or until > end:
+            first, end = since - HOUR_MS, max(until, since + 25 * HOUR_MS)
+            where = "device = ? AND start_ms + length_ms >= ? AND start_ms + length_ms <= ? AND start_ms < ?"
+            rows = read(self.shard, SpanRow, where, self.device, first, end + _LONGEST_SPAN_MS, end)
+            self._held = first, end, rows
+        return [row for row in rows if row.start_ms + row.length_ms >= since and row.start_ms < until]
 
     def _span_rows(self, since: int, until: int, run: str | None) -> list[SpanRow]:
-        if since >= self._recent_ms:  # a report up to now asks for them several times
-            rows = [s for s in self._recent_spans if s.start_ms + s.length_ms >= since and s.start_ms < until]
-        else:
-            rows = self._read_spans(since, until)
+        rows = self._spans_within(since, until)
         counted = (row for row in rows if row.run in self._runs and run in (None, row.run))
         return sorted(counted, key=lambda row: (row.start_ms, row.span))
 
