@@ -33,6 +33,14 @@ SITE = replace(SIGN, view=View(50))
 ACROSS, STRAIGHT = [(0, -3, 7), (5, 3, 7)], [(0, 0.5, 12), (6, 0.3, 4.5)]
 
 
+def forty(route, gaze, camera):
+    rng = np.random.default_rng(0)
+    people = [walker(route, gaze, n, 20 * n, camera, rng) for n in range(40)]
+    result = totals(*people, site=replace(SITE, view=View(50, camera.tilt)))
+    assert result["passers"] == 40
+    return result
+
+
 @pytest.mark.parametrize("camera", [HIGH, LEVEL])
 @pytest.mark.parametrize(
     ("route", "gaze", "watchers", "head_on", "stopped"),
@@ -44,19 +52,22 @@ ACROSS, STRAIGHT = [(0, -3, 7), (5, 3, 7)], [(0, 0.5, 12), (6, 0.3, 4.5)]
         ([(0, 2.5, 12), (6, -0.5, 5)], (0, 6, 0, 0), 0, 1, 0),  # too nearly at it to tell
         (STRAIGHT, (0, 6, 30, 5), 0, 0, 0),
         ([(0, 0.5, 12), (4, 0.3, 7), (7, 0.3, 7), (9, 0.2, 4.5)], None, 1, 0, 1),
-        ([(0, 0.5, 12), (3, 0.4, 8), (6, 0.3, 6.7), (7.5, 0.2, 4.6)], None, 1, 0, 0),  # slowing
         ([(0, 0, 4.5), (6, 0, 12)], (2, 4, 0, 0), 0, 0, 0),  # a back that is read as a face
         ([(0, -3, 7), (2, 0, 7), (6, 0, 7), (8, 3, 7)], None, 0, 0, 0),  # stopping for something else
     ],
 )
 def test_a_watcher_turns_slows_or_stops(camera, route, gaze, watchers, head_on, stopped):
-    """At eye level only a head's size shows that it nears, so more go wrong."""
-    rng = np.random.default_rng(0)
-    people = [walker(route, gaze, n, 20 * n, camera, rng) for n in range(20)]
-    result = totals(*people, site=replace(SITE, view=View(50, camera.tilt)))
-    assert result["passers"] == 20
+    result = forty(route, gaze, camera)
     for key, each in {"watchers": watchers, "head_on": head_on, "stopped": stopped}.items():
-        assert result[key] == pytest.approx(20 * each, abs=2 if camera is HIGH else 4), key
+        assert result[key] == pytest.approx(40 * each, abs=3), key
+
+
+@pytest.mark.parametrize(("camera", "least"), [(HIGH, 38), (LEVEL, 20)])
+def test_someone_who_slows_is_a_watcher_where_that_shows_and_else_head_on(camera, least):
+    """At eye level only a head's size shows that it nears."""
+    result = forty([(0, 0.5, 12), (3, 0.4, 8), (6, 0.3, 6.7), (7.5, 0.2, 4.6)], None, camera)
+    assert result["watchers"] >= least
+    assert result["watchers"] + result["head_on"] == 40
 
 
 def test_those_who_walk_straight_at_it_are_on_neither_side_of_the_share():

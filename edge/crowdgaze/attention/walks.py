@@ -10,11 +10,13 @@ from crowdgaze.attention.looks import LOOK_BRIDGE, TrackTimeline
 from crowdgaze.poses import Poses
 
 # In milliseconds, each way: over which to measure a speed, a head's growth, and a person's own pace.
-SPEED_REACH, SIZE_REACH, PACE_REACH = 700, 1500, 3000
+SPEED_REACH, SIZE_REACH, PACE_REACH = 700, 1300, 2600
 # How much more a head's row says of its distance than its size does, per head height below the horizon.
 TRUST_IN_ROWS = 0.4
 # The share by which a standing head's size seems to change in a second.
-SIZE_DRIFT = 0.02
+SIZE_DRIFT = 0.01
+# One and a half times the error of a logged size.
+PLAIN_RESIZING = 0.06
 STILL, DAWDLING, FASTEST = 0.7, 3, 7
 # Of a person's own pace.
 SLOWED = 0.6
@@ -29,14 +31,18 @@ class Walks(NamedTuple):
 
 
 def find_walks(poses: Poses, timeline: TrackTimeline, camera: Camera) -> Walks:
-    near, wide = _Around(timeline, SPEED_REACH), _Around(timeline, SIZE_REACH)
+    near, wide, far = (_Around(timeline, reach) for reach in (SPEED_REACH, SIZE_REACH, PACE_REACH))
     right, ahead, down = camera.ray(poses.x, poses.y)
     size = np.maximum(poses.size, 1) / camera.focal_length
     # A head's size and its drop below the horizon both grow as it nears. From above the drop is far the
     # steadier, and at eye level there is none.
     drop = down / size
     trust = TRUST_IN_ROWS * drop**2 + 1
-    growth = (TRUST_IN_ROWS * drop * near.rate(down) + wide.rate(size)) / (trust * size)
+    # Sizes are so unsteady that someone is taken to keep their pace, unless they plainly do not.
+    logs = np.log(size)
+    lately, usually = wide.rate(logs), far.rate(logs)
+    swelling = np.where(abs(lately - usually) > PLAIN_RESIZING * wide.doubt, lately, usually)
+    growth = (TRUST_IN_ROWS * drop * near.rate(down) / size + swelling) / trust
     east, north = near.rate(right) - right * growth, near.rate(ahead) - ahead * growth
     distance = np.maximum(np.sqrt(right**2 + ahead**2), 1e-6)
     across = (east * ahead - north * right) / (distance * size)
@@ -44,7 +50,7 @@ def find_walks(poses: Poses, timeline: TrackTimeline, camera: Camera) -> Walks:
 
     surely_nearer = np.maximum(np.abs(nearer) - SIZE_DRIFT * distance / (size * np.sqrt(trust)), 0)
     speed = np.where(near.alone, DAWDLING, np.minimum(np.sqrt(across**2 + surely_nearer**2), FASTEST))
-    pace = np.maximum(*_Around(timeline, PACE_REACH).means(speed))
+    pace = np.maximum(*far.means(speed))
     slowed = speed < np.clip(SLOWED * pace, STILL, DAWDLING)
     return Walks(np.degrees(np.arctan2(across, nearer)), speed < STILL, slowed)
 
@@ -74,6 +80,11 @@ class _Around:
         """Of change, a second."""
         before, after = self.means(values)
         return (after - before) / self._seconds
+
+    @property
+    def doubt(self) -> np.ndarray:
+        """The error of a `rate`, for each unit of the values' own."""
+        return np.sqrt(self._shares[0] + self._shares[1]) / self._seconds
 
     @cached_property
     def _seconds(self) -> np.ndarray:
