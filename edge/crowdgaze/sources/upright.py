@@ -38,7 +38,8 @@ class LazyFrame(Frame):
     picture: Picture
 
     def __init__(self, image: Picture, index: int, seconds: float) -> None:
-        vars(self).update(picture=image, index=index, seconds=seconds)
+        # Rounded, or the last bit of a sum would decide ties, and a video in parts differ from the whole.
+        vars(self).update(picture=image, index=index, seconds=round(seconds, 6))
 
     @property
     def image(self) -> np.ndarray:
