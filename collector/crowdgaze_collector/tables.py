@@ -14,7 +14,8 @@ from crowdgaze.errors import CrowdgazeError
 
 RUN_STATES = ("unknown", "open", "finished", "broken", "replaced")
 REPLACED = RUN_STATES.index("replaced")
-# Of a run that may be a second camera's; that is, but was counted before that was known; and that is.
+# A DOUBTED run may be a second camera's. The others are, and no more of them is taken: a FOREIGN one does not
+# count, and a REFUSED one was merged before that was known, so what is stored of it still does.
 DOUBTED, REFUSED, FOREIGN = "doubted", "refused", "foreign"
 PAGE_ROWS = 20_000
 HOUR_MS = 3_600_000

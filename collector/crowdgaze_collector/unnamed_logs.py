@@ -50,14 +50,14 @@ class UnnamedLog:
         rows = cast(dict[type[Row], list[Any]], {PoseRow: [], SpanRow: [], HeartbeatRow: []} | uploaded)
         runs = {row.run for row in rows[RunRow]}
         health = decode_heartbeat(rows[HeartbeatRow][0].line).health if rows[HeartbeatRow] else {}
-        is_named = isinstance(health.get("log"), str)
-        if is_named or runs != self._runs or not self._is_trusted:
+        tells_log = isinstance(health.get("log"), str)
+        if tells_log or runs != self._runs or not self._is_trusted:
             before = self._kin if self._was_full else []
             self._runs, self._is_trusted, self._was_full = runs, False, False
             known = last_heartbeat(self._shard, self._device).health
             if isinstance(known.get("log"), str):
                 self._kin = kin = self._stored(runs) or self._continued(rows[PoseRow], rows[SpanRow])
-                if is_named:
+                if tells_log:
                     self._judge(known, health, kin if runs else before, is_alone=not runs)
                 elif runs and all(run.camera for run in kin):
                     if any(run.camera != DOUBTED for run in kin):
@@ -65,12 +65,13 @@ class UnnamedLog:
                     uploaded[RunRow] = [replace(run, camera=DOUBTED) for run in rows[RunRow]]
                     return
         self._is_trusted = True
-        self._was_full = not is_named and len(rows[PoseRow]) + len(rows[SpanRow]) >= _FULL_BATCH_ROWS
+        self._was_full = not tells_log and len(rows[PoseRow]) + len(rows[SpanRow]) >= _FULL_BATCH_ROWS
 
     def _judge(
         self, known: dict[str, Any], health: dict[str, Any], kin: list[RunRow], *, is_alone: bool
     ) -> None:
-        doubted = read(self._shard, RunRow, "device = ? AND camera = ?", self._device, DOUBTED)
+        """By a heartbeat's `health`, against the last one taken. `is_alone`: it came with no runs."""
+        doubted = self._marked(DOUBTED)
         own = [run for run in kin if not run.camera]
         is_unchanged = health.get("last_watched") and all(
             health.get(key) == known.get(key) for key in ("poses", "last_pose", "last_watched")
@@ -104,16 +105,16 @@ class UnnamedLog:
         """Then their log has only moved. Cameras that were merged before have watched side by side."""
         if not runs:
             return False
-        foreign = {
-            run.run for run in read(self._shard, RunRow, "device = ? AND camera = ?", self._device, FOREIGN)
-        }
+        foreign = {run.run for run in self._marked(FOREIGN)}
         columns = "max(start_ms + length_ms), min(start_ms), run"
         extents = self._shard.select(SpanRow, columns, "device = ? GROUP BY run", (self._device,))
-        *earlier, (_, start, last) = sorted([*each] for each in extents if each[2] not in foreign) or [
-            [0, 0, ""]
-        ]
-        is_alone = all(end <= start + CLOCK_SLACK * 1000 for end, *_ in earlier)
-        return is_alone and any(run.run == last for run in runs)
+        counted = sorted((end, start, run) for end, start, run in extents if run not in foreign)
+        *earlier, (_, start, last) = counted or [(0, 0, "")]
+        had_no_rival = all(end <= start + CLOCK_SLACK * 1000 for end, *_ in earlier)
+        return had_no_rival and any(run.run == last for run in runs)
+
+    def _marked(self, camera: str) -> list[RunRow]:
+        return read(self._shard, RunRow, "device = ? AND camera = ?", self._device, camera)
 
     def _mark(self, runs: Sequence[RunRow], camera: str) -> None:
         if runs:
