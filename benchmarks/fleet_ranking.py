@@ -33,7 +33,7 @@ from crowdgaze.log.reader import LogReader
 from crowdgaze.log.writer import LogWriter
 from crowdgaze.times import format_time, now_ms
 from crowdgaze_collector.admission import admit
-from crowdgaze_collector.inputs import closed_until
+from crowdgaze_collector.shared_reads import closed_until
 from crowdgaze_collector.store import Store
 from crowdgaze_collector.tables import QUARTER_MS, PoseRow, RunRow, SpanRow, TallyRow, TouchRow
 from harness.clickhouse import PASSWORD, shards_for

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from crowdgaze.attention.periods import QUARTER
 from crowdgaze_collector.erasing import Erasures, delete_older_versions
-from crowdgaze_collector.inputs import closed_until
 from crowdgaze_collector.setups import follow_heartbeats
+from crowdgaze_collector.shared_reads import closed_until
 from crowdgaze_collector.tables import (
     LINGER_MS,
     REPLACED,

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.system.console import run_program
-from crowdgaze_collector.inputs import closed_until
 from crowdgaze_collector.intake import Intake
+from crowdgaze_collector.shared_reads import closed_until
 from crowdgaze_collector.sites import SiteRecord
 from crowdgaze_collector.store import Store
 from crowdgaze_collector.tables import ContactRow, StoreError

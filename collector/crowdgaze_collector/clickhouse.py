@@ -100,16 +100,17 @@ class ClickHouseShard:
         # Rows with the same key are merged at the server's leisure. FINAL does it while reading.
         return self._query(f"SELECT {columns} FROM {self._named(table)} FINAL WHERE {where}", parameters)
 
-    def poses(self, device: str, wanted: Sequence[Seqs]) -> np.ndarray:
-        runs = [seqs.run for seqs in wanted]
+    def poses(self, wanted: Sequence[Seqs], most: int = PAGE_ROWS) -> np.ndarray:
+        key = "run" if wanted[0].device == wanted[-1].device else "device"
+        names = [getattr(seqs, key) for seqs in wanted]
         columns = ", ".join(f"toInt64({name})" for name in POSE_NUMBERS)
-        ranges = " OR ".join(["(run = ? AND seq BETWEEN ? AND ?)"] * len(wanted))
+        ranges = " OR ".join(["(device = ? AND run = ? AND seq BETWEEN ? AND ?)"] * len(wanted))
         body = self.execute(
             _filled(
-                f"SELECT toInt64(indexOf(array{marks(runs)}, run) - 1) AS place, {columns} "
-                f"FROM `{self._database}`.pose FINAL WHERE device = ? AND ({ranges}) "
-                f"ORDER BY place, seq LIMIT {PAGE_ROWS} FORMAT RowBinary",
-                (*runs, device, *flattened(wanted)),
+                f"SELECT toInt64(indexOf(array{marks(names)}, {key}) - 1) AS place, {columns} "
+                f"FROM `{self._database}`.pose FINAL WHERE {ranges} "
+                f"ORDER BY place, seq LIMIT {most} FORMAT RowBinary",
+                (*names, *flattened(wanted)),
             )
         )
         return np.frombuffer(body, "<i8").reshape(-1, 1 + len(POSE_NUMBERS)).T

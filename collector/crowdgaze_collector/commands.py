@@ -29,7 +29,7 @@ from crowdgaze_collector.devices import list_devices
 from crowdgaze_collector.enrolment import certificates_in, make_invite
 from crowdgaze_collector.erasing import erase
 from crowdgaze_collector.intake import TOKEN_CACHE_SECONDS
-from crowdgaze_collector.sites import SiteRecord, open_sites
+from crowdgaze_collector.sites import SiteRecord, open_sites, reports_of
 from crowdgaze_collector.store import DEVICE, READER, Store
 from crowdgaze_collector.tables import InviteRow
 
@@ -245,6 +245,6 @@ def _erase(args: argparse.Namespace) -> None:
 
 def _report(args: argparse.Namespace) -> None:
     with _open_store(args) as store:
-        reports = [site.report(period_choice(args)) for site in open_sites(store, args.devices, args.setup)]
+        reports = reports_of(open_sites(store, args.devices, args.setup), period_choice(args))
     with open_output(args.output, [args.password_file]) as out:
         write_reports(reports, args.format or format_of(args.output) or "table", out, args.by)

@@ -13,8 +13,8 @@ import numpy as np
 
 from crowdgaze.poses import Poses, Run, RunState, Span
 from crowdgaze.reports.poses import csv_header, write_csv
-from crowdgaze.times import FOREVER, closed_range, now_ms
-from crowdgaze_collector.erasing import Erasures
+from crowdgaze.times import FOREVER, closed_range
+from crowdgaze_collector.shared_reads import SharedReads
 from crowdgaze_collector.tables import (
     FOREIGN,
     HOUR_MS,
@@ -37,18 +37,17 @@ _LONGEST_SPAN_MS = 2**30  # by the protocol. It bounds a search of the index, wh
 class DeviceHistory:
     """For one report or export: it keeps the runs, erasures and spans that it has read."""
 
-    def __init__(self, shard: Shard, device: str) -> None:
-        self.shard = shard
-        self.device = device
+    def __init__(self, shard: Shard, device: str, shared: SharedReads | None = None) -> None:
+        self.shard, self.device, self.shared = shard, device, shared or SharedReads(shard, [device])
         self._held: tuple[int, int, list[SpanRow]] = (0, 0, [])  # the spans last read, and their range
 
     @cached_property
     def erased(self) -> list[tuple[int, int]]:
-        return Erasures(self.shard).periods(self.device)
+        return self.shared.erasures.periods(self.device)
 
     @cached_property
     def _rows(self) -> dict[str, RunRow]:
-        rows = read(self.shard, RunRow, "device = ?", self.device)
+        rows = self.shared.read(self.device, RunRow)
         return {row.run: row for row in rows if row.state != REPLACED and row.camera != FOREIGN}
 
     @cached_property
@@ -65,7 +64,7 @@ class DeviceHistory:
     def last_watched(self) -> tuple[float, bool]:
         """When the last dated span ends, and whether it is of a live camera."""
         newest = "device = ? AND synced = 1 ORDER BY start_ms + length_ms DESC LIMIT 1"
-        recent = [row for row in self._spans_within(now_ms() - HOUR_MS, FOREVER) if row.synced]
+        recent = [row for row in self.shared.recent_spans(self.device) if row.synced]
         spans = recent or read(self.shard, SpanRow, newest, self.device)
         end_ms, run = max(((row.start_ms + row.length_ms, row.run) for row in spans), default=(-math.inf, ""))
         return end_ms, run in self._runs and self._runs[run].live
@@ -88,7 +87,9 @@ class DeviceHistory:
         by_run = defaultdict(list)
         for s in spans:
             by_run[s.run].append((s.first_seq, s.first_seq + s.poses, s.elapsed_ms - s.start_ms, s.retimed))
-        ranges = (Seqs(span.run, span.first_seq, span.first_seq + span.poses - 1) for span in spans)
+        ranges = (
+            Seqs(self.device, span.run, span.first_seq, span.first_seq + span.poses - 1) for span in spans
+        )
         indexes = {name: np.array(sorted(rows)).T for name, rows in by_run.items()}
         for name, columns in self._read(ranges):
             first, end, shift, retimed = indexes[name]
@@ -124,7 +125,9 @@ class DeviceHistory:
     def _spans_within(self, since: int, until: int) -> list[SpanRow]:
         """It reads a day at least, since each hour of a report asks several times."""
         first, end, rows = self._held
-        if since < first or until > end:
+        if since >= self.shared.recent_ms:
+            rows = self.shared.recent_spans(self.device)
+        elif since < first or until > end:
             first, end = since - HOUR_MS, max(until, since + 25 * HOUR_MS)
             where = "device = ? AND start_ms + length_ms >= ? AND start_ms + length_ms <= ? AND start_ms < ?"
             rows = read(self.shard, SpanRow, where, self.device, first, end + _LONGEST_SPAN_MS, end)
@@ -157,17 +160,17 @@ class DeviceHistory:
             done = 0
             for first, count, start_ms, length_ms in sorted(spans[run]):
                 if first > done:
-                    yield Seqs(run, done, first - 1)
+                    yield Seqs(self.device, run, done, first - 1)
                 first, done = max(first, done), max(first + count, done)
                 if done > first and start_ms + length_ms >= since and start_ms < until:
-                    yield Seqs(run, first, done - 1)
-            yield Seqs(run, done, FOREVER)
+                    yield Seqs(self.device, run, first, done - 1)
+            yield Seqs(self.device, run, done, FOREVER)
 
     def _read(self, ranges: Iterable[Seqs]) -> Iterator[tuple[str, np.ndarray]]:
         """Pieces of one run each, as the columns POSE_NUMBERS. Many small runs share a query."""
         for wanted in _pages(ranges):
             while wanted:
-                columns = self.shard.poses(self.device, wanted)
+                columns = self.shared.poses(wanted)
                 for part in _split_where_changes(columns, 0):
                     yield wanted[part[0, 0]].run, part[1:]
                 if columns.shape[1] < PAGE_ROWS:

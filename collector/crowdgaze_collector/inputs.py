@@ -6,26 +6,20 @@ import zlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import accumulate
 
 from crowdgaze.attention.clock import midnight
 from crowdgaze.attention.periods import ALL_TIME, DAY, HOUR, QUARTER, Period
 from crowdgaze.config.site import Site
 from crowdgaze.poses import Poses, Run, Span
-from crowdgaze.times import FOREVER, now_ms
+from crowdgaze.times import FOREVER
 from crowdgaze_collector.erasing import Erasures
 from crowdgaze_collector.history import DeviceHistory
-from crowdgaze_collector.tables import LINGER_MS, QUARTER_MS, Row, StoreError, TouchRow
+from crowdgaze_collector.tables import QUARTER_MS, Row, StoreError, TouchRow
 
 # Somebody who stays longer than this after a piece's end is followed, but what comes of them later is not.
 LONGEST_STAY = DAY
-# A span that began while people lingered is sent again as it grows, for 5 minutes. Uploads take one more.
-_SETTLING_MS = LINGER_MS + 360_000
-
-
-def closed_until() -> float:
-    """A device that is up to date touches no quarter of an hour before this."""
-    return (now_ms() - _SETTLING_MS) // QUARTER_MS * QUARTER
 
 
 class Touches:
@@ -35,15 +29,15 @@ class Touches:
         self._history = history
         since, until = bounds_ms(Period(period.since - QUARTER - HOUR, period.until + LONGEST_STAY))
         self._first = since // QUARTER_MS
-        where = "device = ? AND quarter BETWEEN ? AND ? ORDER BY quarter"
-        rows = history.shard.select(
-            TouchRow, "quarter, stamp", where, (history.device, self._first, until // QUARTER_MS)
-        )
+        where = "quarter BETWEEN ? AND ? ORDER BY device, quarter"
+        select = partial(history.shared.select, history.device, TouchRow)
+        rows = select("quarter, stamp", where, (self._first, until // QUARTER_MS))
         self._quarters = [row[0] for row in rows]
         stamps = [row[1] for row in rows]
         self._sums, self._newest = [0, *accumulate(stamps)], [0, *accumulate(stamps, max)]
-        self._earlier: dict[int, int] = {}
-        self.newest = max(self._newest[-1], self.newest_before(since))
+        earlier = select("max(stamp)", "quarter < ? GROUP BY device", [self._first])
+        self._earlier = {self._first: earlier[0][0] if earlier else 0}
+        self.newest = max(self._newest[-1], self._earlier[self._first])
 
     def days(self, period: Period, site: Site) -> Iterator[Period]:
         """The site's days that hold anything in the period."""

@@ -93,10 +93,10 @@ def _change(
     ]
 
 
-def kept_setups(shard: Shard, device: str, heartbeat: HeartbeatLine) -> list[tuple[float, Setup]]:
+def kept_setups(rows: Sequence[SetupRow], heartbeat: HeartbeatLine) -> list[tuple[float, Setup]]:
     """Oldest first, each with the Unix time from which it held. The first also covers all earlier time."""
     setups: list[tuple[float, Setup]] = []
-    for row in read(shard, SetupRow, "device = ? ORDER BY since_ms", device):
+    for row in sorted(rows, key=lambda row: row.since_ms):
         if not setups or _parsed(row.scene) != setups[-1][1]:
             setups.append((row.since_ms / 1000 if setups else -math.inf, _parsed(row.scene)))
     return setups or [(-math.inf, setup_of(heartbeat.scene))]

@@ -1,7 +1,7 @@
 """What the pages, the API and the command line all ask of a store about its sites."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from crowdgaze.attention.periods import ALL_TIME, Period, PeriodChoice
@@ -12,8 +12,9 @@ from crowdgaze.protocol import HeartbeatLine
 from crowdgaze_collector.history import DeviceHistory
 from crowdgaze_collector.inputs import bounds_ms
 from crowdgaze_collector.setups import decode_heartbeat, kept_setups, sent_ms, site_over_time, zone_of
+from crowdgaze_collector.shared_reads import SITES_AT_ONCE, SharedReads
 from crowdgaze_collector.store import Store
-from crowdgaze_collector.tables import HeartbeatRow, Shard, SpanRow, read
+from crowdgaze_collector.tables import HeartbeatRow, SetupRow, Shard, SpanRow
 from crowdgaze_collector.tallies import StoredTallies
 
 MOST_SITES = 50  # whole reports on one page; a ranking has no limit
@@ -23,9 +24,11 @@ LATEST = "latest"
 class SiteRecord:
     """All that is stored of one device. `setup`, a number from 1 or "latest", then holds for all time."""
 
-    def __init__(self, shard: Shard, device: str, setup: str | None = None) -> None:
-        self.shard, self.device = shard, device
-        rows = read(shard, HeartbeatRow, "device = ?", device)
+    def __init__(
+        self, shard: Shard, device: str, setup: str | None = None, shared: SharedReads | None = None
+    ) -> None:
+        self.shard, self.device, self._shared = shard, device, shared or SharedReads(shard, [device])
+        rows = self._shared.read(device, HeartbeatRow)
         self._heartbeat = decode_heartbeat(rows[0].line) if rows else HeartbeatLine()
         self._heard_ms = sent_ms(self._heartbeat, rows[0].received_ms) if rows else None
         self._setup = setup
@@ -35,7 +38,7 @@ class SiteRecord:
 
     @cached_property
     def setups(self) -> list[tuple[float, Setup]]:
-        return kept_setups(self.shard, self.device, self._heartbeat)
+        return kept_setups(self._shared.read(self.device, SetupRow), self._heartbeat)
 
     @cached_property
     def site(self) -> Site:
@@ -48,15 +51,16 @@ class SiteRecord:
             )
         return chosen.at(self.name, self.zone)
 
-    def tallies(self, within: Period = ALL_TIME, *, with_map: bool) -> StoredTallies:
-        return StoredTallies(
-            self.shard, self.device, self.site, within, with_map=with_map, keep=self._setup is None
-        )
+    def tallies(
+        self, within: Period = ALL_TIME, shared: SharedReads | None = None, *, with_map: bool
+    ) -> StoredTallies:
+        history = DeviceHistory(self.shard, self.device, shared)
+        return StoredTallies(history, self.site, within, with_map=with_map, keep=self._setup is None)
 
-    def report(self, choice: PeriodChoice, *, with_map: bool = True) -> Report:
-        """A time with no offset, and "a week", are the site's own."""
-        period, baseline = choice.periods(self.zone)
-        tallied = self.tallies(Period((baseline or period).since, period.until), with_map=with_map)
+    def report(
+        self, period: Period, baseline: Period | None, shared: SharedReads, *, with_map: bool
+    ) -> Report:
+        tallied = self.tallies(Period((baseline or period).since, period.until), shared, with_map=with_map)
         history = tallied.history
         absences = [(Period(since / 1000, until / 1000), "erased") for since, until in history.erased]
         absences.append((Period(self._received_until(history)), "pending"))
@@ -95,9 +99,38 @@ def open_sites(
         raise CrowdgazeError(
             f"whole reports are for up to {most} sites at a time; the ranking takes them all"
         )
-    records = [SiteRecord(shard, device, setup) for device, shard in store.shards_of(distinct).items()]
+    shards = store.shards_of(distinct)
+    shared = {device: reads for reads in _in_groups(shards, shards) for device in reads.devices}
+    records = [SiteRecord(shard, device, setup, shared[device]) for device, shard in shards.items()]
     names = Counter(record.name for record in records)
     for record in records:
         if names[record.name] > 1:
             record.name = f"{record.name} ({record.device})"
     return records
+
+
+def each_report(
+    records: Sequence[SiteRecord], choice: PeriodChoice, *, with_map: bool = True
+) -> Iterator[tuple[SiteRecord, Report]]:
+    """In any order. A time with no offset, and "a week", are each site's own."""
+    named = {record.device: record for record in records}
+    shards = {record.device: record.shard for record in records}
+    for shared in _in_groups(shards, {record.device: (record.shard, record.zone) for record in records}):
+        periods = choice.periods(named[shared.devices[0]].zone)  # once, so that they share their touches
+        for device in shared.devices:
+            yield named[device], named[device].report(*periods, shared, with_map=with_map)
+
+
+def reports_of(records: Sequence[SiteRecord], choice: PeriodChoice, *, with_map: bool = True) -> list[Report]:
+    reports = dict(each_report(records, choice, with_map=with_map))
+    return [reports[record] for record in records]
+
+
+def _in_groups(shards: Mapping[str, Shard], keys: Mapping[str, object]) -> Iterator[SharedReads]:
+    """Of devices with the same key."""
+    groups = defaultdict(list)
+    for device, key in keys.items():
+        groups[key].append(device)
+    for devices in groups.values():
+        for start in range(0, len(devices), SITES_AT_ONCE):
+            yield SharedReads(shards[devices[0]], devices[start : start + SITES_AT_ONCE])

@@ -74,14 +74,14 @@ class SqliteShard:
         ((text,),) = self._query(f"SELECT group_concat(cells) FROM ({rows})", parameters)
         return msgspec.json.decode(f"[{text or ''}]")
 
-    def poses(self, device: str, wanted: Sequence[Seqs]) -> np.ndarray:
-        values = ", ".join(f"({place}, ?, ?, ?)" for place in range(len(wanted)))
+    def poses(self, wanted: Sequence[Seqs], most: int = PAGE_ROWS) -> np.ndarray:
+        values = ", ".join(f"({place}, ?, ?, ?, ?)" for place in range(len(wanted)))
         # CROSS JOIN fixes the order of the loops, and so of the rows, with no sorting.
         (texts,) = self._query(
             f"""SELECT {_TEXTS} FROM (SELECT column1 AS place, {_NUMBERS}
             FROM (VALUES {values}) CROSS JOIN run CROSS JOIN packed_pose USING (number)
-            WHERE device = ? AND run = column2 AND seq BETWEEN column3 AND column4 LIMIT {PAGE_ROWS})""",
-            (*flattened(wanted), device),
+            WHERE device = column2 AND run = column3 AND seq BETWEEN column4 AND column5 LIMIT {most})""",
+            flattened(wanted),
         )
         return np.array([np.fromstring(text or "", np.int64, sep=",") for text in texts])
 

@@ -14,7 +14,7 @@ from crowdgaze.poses import Run
 from crowdgaze.times import FOREVER
 from crowdgaze_collector.history import DeviceHistory
 from crowdgaze_collector.inputs import Recorder, Touches, checksum, keep_rows, packed, unpacked
-from crowdgaze_collector.tables import SurveyRow, read
+from crowdgaze_collector.tables import SurveyRow
 
 _DECODER = msgspec.msgpack.Decoder(tuple[Camera, bool, bytes])
 
@@ -52,7 +52,7 @@ class StoredSurveys(Surveys):
     @cached_property
     def _stored(self) -> dict[int, tuple[SurveyRow, Survey]]:
         stored = {}
-        for row in read(self._uploads.shard, SurveyRow, "device = ?", self._uploads.device):
+        for row in self._uploads.shared.read(self._uploads.device, SurveyRow):
             if self._touches.newest_before(row.surveyed_until_ms) <= row.newest_touch:
                 camera, told, sample = _DECODER.decode(unpacked(row.survey))
                 stored[row.inputs] = row, Survey(camera, told, np.frombuffer(sample, "<f8").reshape(3, -1))

@@ -237,6 +237,7 @@ R = TypeVar("R", bound=Row)
 class Seqs(NamedTuple):
     """Some of a run's poses, with both ends included."""
 
+    device: str
     run: str
     first: int
     last: int
@@ -263,10 +264,10 @@ class Shard(Protocol):
     ) -> Sequence[Sequence[Any]]:
         """Sees only the rows that stand. `where` has a `?` for each parameter."""
 
-    def poses(self, device: str, wanted: Sequence[Seqs]) -> np.ndarray:
-        """The first PAGE_ROWS, as columns: an index of `wanted` with the pose's run, then POSE_NUMBERS.
+    def poses(self, wanted: Sequence[Seqs], most: int = PAGE_ROWS) -> np.ndarray:
+        """As columns: an index of `wanted` with the pose's run, then POSE_NUMBERS.
 
-        A run's entries in `wanted` are together, and in order.
+        `wanted` is of one device, with a run's entries together and in order, or has one entry a device.
         """
 
     def delete(self, table: type[Row], where: str, parameters: Sequence[str | int] = ()) -> None:
@@ -285,7 +286,7 @@ def marks(values: Sequence[object]) -> str:
 
 
 def flattened(wanted: Sequence[Seqs]) -> list[str | int]:
-    return [value for run, first, last in wanted for value in (run, first, last)]
+    return [value for device, run, first, last in wanted for value in (device, run, first, last)]
 
 
 def quarters_of(start_ms: int, length_ms: int) -> range:

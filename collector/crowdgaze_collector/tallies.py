@@ -23,23 +23,24 @@ from crowdgaze_collector.inputs import (
     Touches,
     bounds_ms,
     checksum,
-    closed_until,
     keep_rows,
     packed,
     unpacked,
 )
+from crowdgaze_collector.shared_reads import SharedReads
 from crowdgaze_collector.surveys import StoredSurveys
-from crowdgaze_collector.tables import LINGER_MS, Shard, SpanRow, TallyRow
+from crowdgaze_collector.tables import LINGER_MS, SpanRow, TallyRow
 
 
 class StoredTallies:
     """For one report, `within` some time. Without `keep` it stores nothing, as for a set-up on trial."""
 
     def __init__(
-        self, shard: Shard, device: str, site: Site, within: Period, *, with_map: bool, keep: bool
+        self, history: DeviceHistory, site: Site, within: Period, *, with_map: bool, keep: bool
     ) -> None:
-        self._shard, self._device, self._closed = shard, device, closed_until()
-        self.history = DeviceHistory(shard, device)  # new, so that it holds nothing older than the touches
+        """`history` has read nothing yet, so that it holds nothing older than the touches."""
+        self.history, self._shard, self._device = history, history.shard, history.device
+        self._closed = history.shared.closed
         self._touches = Touches(self.history, within)
         self._site, self._within, self._with_map, self._keep = site, within, with_map, keep
         self._surveys = StoredSurveys(self.history, site, self._touches)
@@ -72,7 +73,7 @@ class StoredTallies:
             if is_whole and day in self._days:
                 yield self._days[day]
                 continue
-            hours, rows, new = self._stored(part, is_day=False, with_map=self._with_map or is_whole), [], []
+            hours, rows, new = self._stored(part, to_join=is_whole), [], []
             for hour in _hours(day, self._site, self._closed):
                 if self._touches.holds(piece := hour.within(part)):
                     rows.append(hours.get(piece) or self._computed(piece))
@@ -88,17 +89,19 @@ class StoredTallies:
 
     @cached_property
     def _days(self) -> dict[Period, TallyRow]:
-        return self._stored(self._within, is_day=True, with_map=self._with_map)
+        return self._stored(self._within, is_day=True)
 
-    def _stored(self, period: Period, *, is_day: bool, with_map: bool) -> dict[Period, TallyRow]:
-        """Those that still hold."""
-        columns = ", ".join([*TallyRow.__struct_fields__[:-1], "with_map" if with_map else "''"])
-        where = "device = ? AND is_day = ? AND since_ms >= ? AND since_ms < ?"
+    def _stored(
+        self, period: Period, *, is_day: bool = False, to_join: bool = False
+    ) -> dict[Period, TallyRow]:
+        """Those that still hold. Hours `to_join` into a day need their maps, and other sites need not ask."""
+        with_map = self._with_map or to_join
+        columns = ", ".join([*TallyRow.__struct_fields__[1:-1], "with_map" if with_map else "''"])
+        asked = (columns, "is_day = ? AND since_ms >= ? AND since_ms < ?", (is_day, *bounds_ms(period)))
+        shared = SharedReads(self._shard, [self._device]) if to_join else self.history.shared
         held = {}
-        for values in self._shard.select(
-            TallyRow, columns, where, (self._device, is_day, *bounds_ms(period))
-        ):
-            row = TallyRow(*values)
+        for values in shared.select(self._device, TallyRow, *asked):
+            row = TallyRow(self._device, *values)
             piece = Period(row.since_ms / 1000, row.until_ms / 1000)
             if (
                 piece.until <= period.until

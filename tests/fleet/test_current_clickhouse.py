@@ -17,7 +17,7 @@ from crowdgaze_collector.admission import admit
 from crowdgaze_collector.clickhouse import ClickHouseShard
 from crowdgaze_collector.devices import list_devices
 from crowdgaze_collector.erasing import erase
-from crowdgaze_collector.sites import SiteRecord
+from crowdgaze_collector.sites import SiteRecord, reports_of
 from crowdgaze_collector.store import DEVICE, Store
 from crowdgaze_collector.tables import PoseRow, TokenRow
 from crowdgaze_collector.uploads import read_rows
@@ -62,7 +62,7 @@ def test_the_store_works_and_syncs_its_inserts(tmp_path, monkeypatch):
         poses = [pose for pose in logged(device.log, UTC) if pose["time"] >= "2026-05-28T20:35"]
         assert rows == [",".join(map(str, (*pose.values(), "pi-1"))) for pose in poses]
         out = io.StringIO()
-        write_reports([record.report(PeriodChoice())], "json", out)
+        write_reports(reports_of([record], PeriodChoice()), "json", out)
         assert json.loads(out.getvalue())["targets"][0]["passers"] == pytest.approx(600, abs=4)
 
         session.query("SYSTEM START MERGES")

@@ -1,5 +1,6 @@
 """Set-ups over time, why time is missing, and stored totals."""
 
+import io
 import json
 import math
 import random
@@ -9,14 +10,15 @@ from types import SimpleNamespace
 import pytest
 
 from crowdgaze.attention import survey
-from crowdgaze.attention.periods import ALL_TIME, Period
+from crowdgaze.attention.periods import ALL_TIME, Period, PeriodChoice
 from crowdgaze.attention.subjects import eras
 from crowdgaze.attention.tally import tally
+from crowdgaze.reports.output import write_reports
 from crowdgaze.times import format_time, now_ms, parse_time
-from crowdgaze_collector import catch_up, inputs, tallies
+from crowdgaze_collector import catch_up, shared_reads, tallies
 from crowdgaze_collector.admission import admit
 from crowdgaze_collector.setups import setup_of, site_over_time
-from crowdgaze_collector.sites import SiteRecord
+from crowdgaze_collector.sites import SiteRecord, open_sites, reports_of
 from crowdgaze_collector.store import DEVICE, Store
 from crowdgaze_collector.tables import SurveyRow, TallyRow
 from crowdgaze_collector.uploads import read_rows
@@ -167,10 +169,39 @@ def test_stored_totals_always_equal_fresh_ones(tmp_path, shards, receiver, crowd
         assert made == []
 
 
+@pytest.mark.slow
+def test_sites_that_are_read_together_have_their_own_figures(
+    tmp_path, shards, receiver, crowdgaze, monkeypatch
+):
+    def figures_of(report):
+        write_reports([report], "json", out := io.StringIO())
+        return [json.loads(out.getvalue())["targets"][0][key] for key in ("passers", "attention_seconds")]
+
+    monkeypatch.setattr(shared_reads, "MOST_RECENT_POSES", 1500)
+    own, start = {}, now_ms() - 500_000
+    with Store.open(Collector(tmp_path, shards[:1]).places, PASSWORD) as store:
+        receiver.answer = lambda lines: store_lines(store.shards[0], lines) and 204
+        sites = (("z", "UTC", [0, 200_000], 2), ("a", "UTC", [-DAY_MS], 3), ("m", "UTC", [0], 20))
+        sites += (("b", "UTC", [-HOUR_MS, 0], 4), ("k", "Asia/Tokyo", [0], 1))
+        for name, zone, runs, people in sites:
+            store.add_tokens(DEVICE, [name])
+            device = Device(
+                tmp_path / name, receiver.url, name=name, extra=f"timezone: {zone}\ntargets: [{{name: a}}]"
+            )
+            for later in runs:
+                log_run(device.log, 150, people, start + later)
+            crowdgaze("upload", device)
+            (target,) = json.loads(crowdgaze("report", device, "--format", "json")[1])["targets"]
+            own[name] = [target["passers"], target["attention_seconds"]]
+        for _ in range(2):  # the second time, from stored totals
+            reports = reports_of(open_sites(store, [*own]), PeriodChoice())
+            assert [*map(figures_of, reports)] == [*own.values()]
+
+
 def test_a_live_cameras_uploads_outdate_no_closed_totals_and_late_ones_do(tmp_path, monkeypatch):
     def upload(minute):
         """As far as that minute, with somebody in view all the time, in spans of 5 minutes."""
-        monkeypatch.setattr(inputs, "now_ms", lambda: start + minute * 60_000 + 30_000)
+        monkeypatch.setattr(shared_reads, "now_ms", lambda: start + minute * 60_000 + 30_000)
         first = (minute - 3) // 5 * 5 + 2
         span = {"kind": "span", "device": "pi", "run": "r1", "span": first, "start": at(first * 60)}
         span |= {"elapsed_ms": first * 60_000, "length_ms": (minute - first) * 60_000, "frames": 3000}

@@ -13,7 +13,7 @@ from crowdgaze.attention.periods import Period
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze.reports.output import write_reports
 from crowdgaze.reports.rows import write_looks, write_passers
-from crowdgaze_collector.sites import SiteRecord
+from crowdgaze_collector.sites import SiteRecord, reports_of
 from crowdgaze_collector.tables import StoreError
 from crowdgaze_collector.web.backend import Backend
 from crowdgaze_collector.web.dates import days_of, whole_period
@@ -85,8 +85,6 @@ def chunks(records: Sequence[SiteRecord], question: Question, by: str) -> Iterat
         if write := {"passer": write_passers, "look": write_looks}.get(by):
             write(record.history, record.site, period, out)
         else:
-            write_reports(
-                [each.report(question.periods(), with_map=False) for each in records], "csv", out, by
-            )
+            write_reports(reports_of(records, question.periods(), with_map=False), "csv", out, by)
         file.seek(0)
         yield from iter(lambda: file.read(_CHUNK), "")

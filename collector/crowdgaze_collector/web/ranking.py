@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import date
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 from crowdgaze.attention.periods import QUARTER, Period, PeriodChoice
@@ -15,7 +14,7 @@ from crowdgaze.attention.totals import ABSENCES
 from crowdgaze.attention.trust import MOST_LOST
 from crowdgaze.reports import wording
 from crowdgaze_collector.devices import Device, state_of
-from crowdgaze_collector.sites import SiteRecord
+from crowdgaze_collector.sites import SiteRecord, each_report
 from crowdgaze_collector.web.dates import Gap, days_of, days_with_data
 from crowdgaze_collector.web.questions import DAY, Question
 
@@ -23,7 +22,6 @@ ORDERS = ("share", "passers", "change", "name")
 TREND_WIDTH, TREND_HEIGHT = 128, 32
 FEW_PEOPLE = 30  # a share of fewer can be out by 17 points or more
 LAG_SECONDS = 120  # what a working device may not have sent yet
-SITES_AT_ONCE = 3  # so that the store finds one's rows while another's are added up
 
 
 class Entry(NamedTuple):
@@ -43,14 +41,15 @@ def rank(
     records: Sequence[SiteRecord], question: Question, order: str, devices: dict[str, Device]
 ) -> list[Entry]:
     """An entry for each target. Those with no figure to sort by come last."""
-    with ThreadPoolExecutor(SITES_AT_ONCE) as pool:
-        sites = pool.map(lambda record: _entries(record, question, state_of(devices[record.device])), records)
-        entries = sorted(chain.from_iterable(sites), key=lambda entry: entry.site.casefold())
+    entries = []
+    for record, report in each_report(records, _with_baseline(question), with_map=False):
+        entries += _entries(record, report, question, state_of(devices[record.device]))
+    entries.sort(key=lambda entry: entry.site.casefold())
     return sorted(entries, key=lambda entry: math.inf if (key := entry.keys.get(order)) is None else -key)
 
 
-def _entries(record: SiteRecord, question: Question, state: str) -> list[Entry]:
-    report, entries = record.report(_with_baseline(question), with_map=False), []
+def _entries(record: SiteRecord, report: Report, question: Question, state: str) -> list[Entry]:
+    entries = []
     gap = days_with_data(record, question) if report.total.sums(WHOLE_FRAME).missing else None
     subjects = report.subjects()
     in_force = [pair for pair in subjects if report.total.sums(pair[0]).in_force]

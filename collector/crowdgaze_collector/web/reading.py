@@ -16,7 +16,7 @@ from crowdgaze.reports.output import FORMATS, write_reports
 from crowdgaze.times import parse_range
 from crowdgaze_collector import metrics
 from crowdgaze_collector.devices import Device, list_devices, state_of
-from crowdgaze_collector.sites import SiteRecord, open_sites
+from crowdgaze_collector.sites import SiteRecord, open_sites, reports_of
 from crowdgaze_collector.web import downloads, ranking
 from crowdgaze_collector.web.backend import Backend
 from crowdgaze_collector.web.dates import days_with_data, lacking, whole_period
@@ -76,7 +76,7 @@ class Reading:
         def text() -> str:
             records = open_sites(self._store, question.devices, question.fields.get("setup"))
             dated = question.with_range(datetime.now(records[0].zone).date()).changed(format=None, by=None)
-            reports = [record.report(dated.periods()) for record in records]
+            reports = reports_of(records, dated.periods())
             nav = ""
             if request.path == "/report" and form == "html":
                 empty = [

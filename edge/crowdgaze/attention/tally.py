@@ -22,7 +22,7 @@ from crowdgaze.config.site import Site
 from crowdgaze.poses import History, Run, RunState
 
 # Raise it whenever a rule or a sum changes, so that stored tallies are made again.
-TALLY_VERSION = 1
+TALLY_VERSION = 2
 # In place of an hour's start, for time from a clock that was never set.
 UNDATED = -math.inf
 STRETCHES_AT_ONCE = 2000
