@@ -83,6 +83,10 @@ def test_a_track_is_logged_from_before_it_was_confirmed():
     assert all(len(sighting.heads) == 1 for sighting in replay(lambda seconds: 0, 10, confirmed_at=0.5))
 
 
+def test_a_slow_cameras_track_is_logged_from_its_first_frame_though_the_third_confirms_it():
+    assert [len(each.heads) for each in replay(lambda seconds: 0, 1, confirmed_at=2)] == [1] * 4
+
+
 def test_a_short_gap_is_filled_but_a_head_that_is_gone_is_not_logged():
     sightings = replay(
         lambda seconds: 0, 10, chance=lambda seconds: 0 if seconds == 1 or seconds >= 3 else 0.9

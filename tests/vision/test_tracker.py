@@ -65,3 +65,13 @@ def test_weak_detections_keep_a_track_but_begin_none():
 
 def test_a_head_that_never_stirs_gets_no_track():
     assert numbers_given([(RED, lambda t: 300)], 20, 10) == [set()]
+
+
+@pytest.mark.parametrize(("fps", "chance", "people"), [(1, 0.98, 1), (1, 0.8, 0), (10, 0.98, 0)])
+def test_one_sighting_is_a_person_only_if_it_is_sure_and_the_camera_is_slow(fps, chance, people):
+    tracker, image = Tracker(), np.full((200, 640, 3), 128, np.uint8)
+    image[44:130, 291:309] = RED
+    head = Detections.described(np.array([(300, 50, SIZE, chance)]), halved(image), BACKGROUND)
+    for index, found in enumerate([Detections.empty(), head, Detections.empty()]):
+        tracker.update(image, index / fps, found)
+    assert np.count_nonzero(tracker.active["number"]) == people

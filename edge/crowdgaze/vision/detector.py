@@ -25,9 +25,10 @@ from crowdgaze.vision.regions import Region, everywhere, mosaics
 
 WEIGHTS = Path(__file__).parents[1] / "assets" / "detector"
 NETWORK = "heads.onnx"
-LEAST_CHANCE = 0.08  # weaker detections are of no use even to a track that expects them
+LEAST_CHANCE = 0.15  # weaker detections are of no use even to a track that expects them
 SURE = 0.7  # a head that may be taken to hide others
 SAME_HEAD = 0.25  # the overlap of two squares, over their union
+REACH = 0.75  # in cells of the map. A head further than this from a cell has a nearer one to speak for it
 _LEAST_LOGIT = np.log(LEAST_CHANCE / (1 - LEAST_CHANCE))
 
 
@@ -117,7 +118,7 @@ class Detector:
         # Each of the network's cells holds two by two of the map's.
         guesses = self._network.run(planes[None], cells[None])[0].reshape(-1, 4)
         (hits,) = np.nonzero(guesses[:, 0] > _LEAST_LOGIT)
-        hits = hits[owners.ravel()[hits // 4] >= 0]
+        hits = hits[(owners.ravel()[hits // 4] >= 0) & (abs(guesses[hits, 1:3]).max(axis=1) < REACH)]
         row, column, lower, right = np.unravel_index(hits, (*owners.shape, 2, 2))
         moves = np.array([(r.left - x, r.top - y, 2**r.level) for r, x, y in mosaic])[owners[row, column]]
         found = guesses[hits][:, [1, 2, 3, 0]].astype(float)

@@ -11,7 +11,7 @@ from crowdgaze.vision.detector import Detections
 
 NETWORK = "framing.onnx"
 LEAST_CHANCE = 0.35  # weaker detections are many, and seldom logged
-WEIGHT = 0.3  # of its opinion, beside that of the dense network, which sees the body and the background too
+WEIGHT = 0.45  # of its opinion, beside that of the dense network, which sees the body and the background too
 WIDTH, HEIGHT = 24, 32
 HEAD = 12  # the head's height in the window
 HEAD_Y = 11  # and its centre's row: the rest shows the shoulders

@@ -11,8 +11,8 @@ from crowdgaze.heads import Heads, Sighting
 from crowdgaze.vision.perspective import Perspective
 from crowdgaze.vision.turning import Decoder, facing
 
-# It takes up to three sightings to confirm a track, so a key frame waits for two more, within these bounds.
-DELAY_SECONDS = 0.5 - 1e-6, 0.9
+DELAY_SECONDS = 0.5 - 1e-6
+DELAY_KEYS = 2  # however slow the source, since it can take three sightings to confirm a track
 PAST_SECONDS = 2.0 + 1e-6
 LONGEST_GAP = 1.1  # seconds between two detections that are joined up
 LEAST_CHANCE = 0.6  # of being a head, averaged over the detections around a moment
@@ -64,7 +64,10 @@ class Hindsight:
                 self._readings[self._readings["index"] >= self._keys[0].index], readings
             )
         ready = []
-        while self._is_due(seconds):
+        while (
+            len(self._keys) - self._settled > DELAY_KEYS
+            and seconds - self._keys[self._settled].seconds >= DELAY_SECONDS
+        ):
             ready += self._release()
         return ready
 
@@ -74,10 +77,6 @@ class Hindsight:
             ready += self._between(self._keys[-1], self._last, np.inf)
         self._keys, self._settled, self._readings = deque(), 0, self._readings[:0]
         return ready
-
-    def _is_due(self, seconds: float) -> bool:
-        (shortest, longest), newer = DELAY_SECONDS, len(self._keys) - self._settled - 1
-        return seconds - self._keys[self._settled].seconds >= (shortest if newer >= 2 else longest)
 
     def _release(self) -> list[Sighting]:
         key = self._keys[self._settled]

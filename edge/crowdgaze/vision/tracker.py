@@ -35,7 +35,7 @@ CHANGED, ARRIVED = 0.3, 0.7  # shares of a head and chest that differ from the b
 TRIAL_SECONDS, RESIDENT_SECONDS, STILL_SECONDS = 6.0, 30.0, 600.0
 
 # Who is who. A cost is a negative log likelihood, and a spread is that between two views of one person.
-SIZE_SPREAD = 0.17  # of the log
+SIZE_SPREAD = 0.2  # of the log
 COLOUR_SPREAD = 0.045
 COLOUR_SECONDS = 2.0
 FREEDOM = 8  # of Student's t, which fits people's steps better than a bell curve: they start, stop and turn
@@ -85,6 +85,11 @@ def _in_context(found: Detections, idle: np.ndarray | float) -> np.ndarray:
     return found.doubted(walking + np.interp(idle, (0.5, 3), (0, 1)) * (standing - walking)).chance
 
 
+def _evidence(chance: np.ndarray, gap: np.ndarray | float) -> np.ndarray:
+    """Detections that come close together repeat each other's mistakes."""
+    return (chance - DOUBT) * np.sqrt(np.minimum(gap, 1) / 0.2)
+
+
 class Tracker:
     def __init__(self) -> None:
         self.active = np.zeros(0, TRACK)
@@ -122,11 +127,11 @@ class Tracker:
             self._see(rows, found[columns])
             fresh[columns] = False
             self._watch_for_life(image, shake)
+            self._confirm()
             self._retire(step, *image.shape[1::-1])
         if fresh.any():
             new = np.flatnonzero(fresh)[: MOST_TRACKS - len(self.active)]
-            self._begin(found[new])
-        self._confirm()
+            self._begin(found[new], step)
 
     def _match(self, found: Detections, step: float) -> np.ndarray:
         tracks = self.active
@@ -162,8 +167,7 @@ class Tracker:
         tracks["place"][:, :2], tracks["place"][:, 2] = found.heads[:, :2], tracks["head"][:, 2]
         tracks["chance"], tracks["sightings"] = chance, tracks["sightings"] + 1
         tracks["health"] += (chance - tracks["health"]) * np.minimum(gap / HEALTH_SECONDS, 0.5)
-        # Detections that come close together repeat each other's mistakes.
-        tracks["evidence"] += (chance - DOUBT) * np.sqrt(np.minimum(gap, 1) / 0.2)
+        tracks["evidence"] += _evidence(chance, gap)
         tracks["changed"] = found.changed
         tracks["sure_at"][chance > DOUBT] = seconds
         share = np.maximum(1 / tracks["sightings"], np.minimum(gap / COLOUR_SECONDS, 0.3)) * chance
@@ -171,8 +175,10 @@ class Tracker:
         self.active[rows] = tracks
 
     def _watch_for_life(self, image: np.ndarray, shake: float) -> None:
-        """Posters and mannequins neither walk nor stir."""
+        """Posters and mannequins neither walk nor stir, nor come and go."""
         tracks, seconds = self.active, self._seconds
+        glimpsed = (tracks["sightings"] == 1) & (tracks["chance"] == 0) & (tracks["evidence"] >= EVIDENCE)
+        tracks["stirs"][glimpsed & (tracks["changed"] > ARRIVED)] = STIRS
         walking = tracks["walked_at"] == seconds
         tracks["alive_at"][walking] = seconds
         due = (tracks["stirs"] < STIRS) | (seconds - tracks["alive_at"] > TRIAL_SECONDS)
@@ -209,7 +215,7 @@ class Tracker:
             self._lost = np.append(self._lost, tracks[person & alive & inside & ~held])
             self.active = tracks[staying]
 
-    def _begin(self, found: Detections) -> None:
+    def _begin(self, found: Detections, step: float) -> None:
         new = np.zeros(len(found), TRACK)
         new["id"], self._ids = self._ids + np.arange(len(new)), self._ids + len(new)
         new["head"] = new["place"] = new["origin"] = found.heads
@@ -217,14 +223,15 @@ class Tracker:
         new["changed"], new["walked_at"] = found.changed, -np.inf
         new["seen"] = new["began"] = new["alive_at"] = new["sure_at"] = self._seconds
         new["covariance"], new["colours"] = motion.FIRST_COVARIANCE, found.colours
-        new["evidence"], new["sightings"] = _in_context(found, np.inf) - DOUBT, 1
+        # A first sighting has no neighbour before it, so it stands for twice the step.
+        new["evidence"], new["sightings"] = _evidence(_in_context(found, np.inf), 2 * step), 1
         new["stirs"] = (STIRS - 1) * (found.changed > ARRIVED)
         self.active = np.append(self.active, new)
 
     def _confirm(self) -> None:
         """Gives each convincing track a number: that of someone who was lost, if it is them again."""
         tracks = self.active
-        convincing = (tracks["evidence"] >= EVIDENCE) & (tracks["chance"] > 0) & (tracks["number"] == 0)
+        convincing = (tracks["evidence"] >= EVIDENCE) & (tracks["number"] == 0)
         ready = np.flatnonzero(convincing & (tracks["head"][:, 2] >= LEAST_SIZE))
         if not len(ready):
             return
