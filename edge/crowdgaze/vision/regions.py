@@ -12,8 +12,8 @@ from crowdgaze.vision.features import LARGEST
 from crowdgaze.vision.geometry import boxes_around, painted
 
 # Around a head, in head heights: what the network needs to see of it, and what its body may change.
-CONTEXT_BOX = (-2.0, -1.5, 2.0, 4.0)
-OWN_BOX = (-1.6, -0.8, 1.6, 7.5)
+CONTEXT_BOX = (-1.7, -1.3, 1.7, 3.0)
+OWN_BOX = (-2.0, -1.0, 2.0, 8.0)
 # Between looks at every change, by level. Each halving is cheaper, so it is swept more often.
 SWEEP_SECONDS = (1.59, 0.79, 0.39, 0)
 USUAL_SECONDS = 60.0
