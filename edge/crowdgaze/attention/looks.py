@@ -79,7 +79,8 @@ class TrackTimeline:
         clear = off[sure] <= ((confidence[sure] - UNSURE_BELOW) / (CERTAIN - UNSURE_BELOW)) ** 2
         weight = np.where(clear, 1, np.where(facing, WEAK, -1))
         looks.faced[sure] = _sum_near(weight * self.step[sure], clock, EVIDENCE_REACH) >= SHORTEST_LOOK
-        weight = np.minimum(weight, most_evidence(sure))
+        # In 1024ths, whose sums are exact: else a tie would fall by where the window began.
+        weight = np.rint(np.minimum(weight, most_evidence(sure)) * 1024) / 1024
         evidence = _sum_near(weight * self.step[sure], clock, EVIDENCE_REACH)
         looking = _sum_near(evidence >= SHORTEST_LOOK, clock, LOOK_BRIDGE) > 0
 
