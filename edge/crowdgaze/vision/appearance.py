@@ -15,7 +15,7 @@ _ACROSS = (np.tile([-1, 0, 1], 2 * STRIPES) * np.where(_DOWN > 0.6, 0.3, 0.21)).
 _MIDDLES = _DOWN.reshape(STRIPES, -1).mean(axis=1)
 _NOISE = 200  # in the squared steps between points
 SOLIDITY_BY_LIKENESS = ((0.5, 0.8), (1, 0.2))
-_PLAIN_CHANGE = 12  # grey levels
+_PLAIN_CHANGE, _WELL_LIT = 12, np.float32(130)  # grey levels
 _STRAY = 0.1  # the weight of a point that matches the background
 
 
@@ -33,7 +33,9 @@ def describe(
     x, y, size = (heads.T[..., None] / 2).astype(np.float32)
     points = x + size * _ACROSS - 0.5, y + size * _DOWN - 0.5
     now, before = (cv2.remap(image, *points, cv2.INTER_LINEAR) for image in (half, background))
-    changed = difference(now, cv2.cvtColor(before, cv2.COLOR_BGRA2BGR)) > _PLAIN_CHANGE
+    # In poor light all differences shrink. The brightest point about a person tells by how much.
+    light = (np.maximum(now[..., 1], before[..., 1]).max(axis=1, keepdims=True) / _WELL_LIT).clip(0.25, 1)
+    changed = difference(now, cv2.cvtColor(before, cv2.COLOR_BGRA2BGR)) > _PLAIN_CHANGE * light
     own = np.where(changed | (before[..., 3] > 0), np.float32(1), np.float32(_STRAY))[..., None]
     stripes = cv2.resize(np.dstack([now * own, own]), (STRIPES, len(heads)), interpolation=cv2.INTER_AREA)
     feet = y + ADULT * size
@@ -41,10 +43,12 @@ def describe(
     hidden_from = np.where(in_front, (y - 0.4 * size).T, np.inf).min(axis=1, keepdims=True)
     weights = (stripes[..., 3] ** 2 * np.where(y + size * _MIDDLES < hidden_from, 1, 0.1) + 0.01)[..., None]
     # Roots spread out the dark colours that most coats have. Tint outlasts a change of light.
-    roots = np.sqrt(stripes[..., :3] / stripes[..., 3:] / 255)
+    roots = np.sqrt(stripes[..., :3] / stripes[..., 3:] / (255 * light[..., None]))
     brightness = roots.sum(axis=2, keepdims=True) / 3
     colours = np.concatenate([(5 * roots - 4 * brightness) * weights, weights], axis=2)
-    return colours, changed[:, _DOWN < 2].mean(axis=1) * _solidity(now[..., 1], before[..., 1])
+    return colours, changed[:, _DOWN < 2].mean(axis=1) * _solidity(
+        now[..., 1] / light, before[..., 1] / light
+    )
 
 
 def _solidity(now: np.ndarray, before: np.ndarray) -> np.ndarray:

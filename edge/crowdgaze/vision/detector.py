@@ -26,6 +26,7 @@ from crowdgaze.vision.regions import Region, everywhere, mosaics
 WEIGHTS = Path(__file__).parents[1] / "assets" / "detector"
 NETWORK = "heads.onnx"
 LEAST_CHANCE = 0.15  # weaker detections are of no use even to a track that expects them
+DIM, MOST_GAIN = 200, 5  # a region with no grey level above the first is brightened
 SURE = 0.7  # a head that may be taken to hide others
 SAME_HEAD = 0.25  # the overlap of two squares, over their union
 REACH = 0.75  # in cells of the map. A head further than this from a cell has a nearer one to speak for it
@@ -110,9 +111,13 @@ class Detector:
         background = np.zeros((height // 2, width // 2, 4), np.uint8)
         owners = np.full((height // CELL, width // CELL), -1)
         for index, ((across, down, level, left, top), x, y) in enumerate(mosaic):
-            picture[y : y + down, x : x + across] = _part(pictures[level], left, top, across, down)
-            part = _part(backgrounds[level], left // 2, top // 2, across // 2, down // 2)
-            background[y // 2 : (y + down) // 2, x // 2 : (x + across) // 2] = part
+            now = _part(pictures[level], left, top, across, down)
+            before = _part(backgrounds[level], left // 2, top // 2, across // 2, down // 2)
+            if (brightest := int(now[::4, ::4, 1].max())) < DIM:
+                gain = DIM / max(brightest, DIM / MOST_GAIN)
+                now, before = (cv2.convertScaleAbs(part, alpha=gain) for part in (now, before))
+            picture[y : y + down, x : x + across] = now
+            background[y // 2 : (y + down) // 2, x // 2 : (x + across) // 2] = before
             owners[y // CELL : (y + down) // CELL, x // CELL : (x + across) // CELL] = index
         planes, cells = features(picture, background)
         # Each of the network's cells holds two by two of the map's.
