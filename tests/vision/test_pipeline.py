@@ -50,6 +50,11 @@ def test_a_walker_is_followed_and_her_glance_is_seen(plain):
     assert abs(turn(0, glancing.angle)) < 20
 
 
+def test_a_scene_an_eighth_as_bright_shows_the_same_heads(plain):
+    dim = sightings(((image // 8,) for (image,) in demo_images()), every_frame=False)
+    assert sum(len(s.heads) for s in dim) == pytest.approx(sum(len(s.heads) for s in plain), rel=0.1)
+
+
 def test_the_demo_clip_is_read_accurately():
     truth = np.genfromtxt(Path(__file__).with_name("demo_truth.csv"), delimiter=",", skip_header=1)
     found, errors, pairs, reported = sightings(demo_images(200), every_frame=False), [], set(), 0
