@@ -12,7 +12,7 @@ from crowdgaze_export.adapting import adaptation, footage, tuning
 from crowdgaze_export.adapting.adaptation import Verdict, label_walkers
 from crowdgaze_export.adapting.command import write_site_model
 from crowdgaze_export.adapting.footage import POSE, WIDTH, Footage, read_clip, watch
-from crowdgaze_export.adapting.walkers import find_camera, find_walks
+from crowdgaze_export.adapting.walkers import find_camera, steady_walks
 from crowdgaze_export.cli import main
 from crowdgaze_export.data.dataset import load_dataset
 from crowdgaze_export.data.shipped_examples import load_examples
@@ -47,7 +47,7 @@ def walk_past(height=6.0, tilt=22.0, lens=45.0, people=16, speed=1.3):
 def test_courses_allow_for_a_camera_that_nobody_measured(height, tilt, lens):
     seen, courses = walk_past(height, tilt, lens)
     camera = find_camera(seen, None, None)
-    errors = abs(turn(find_walks(seen.poses, camera).angle, courses))
+    errors = abs(turn(steady_walks(seen.poses, camera)[0], courses))
     assert abs(camera.tilt - tilt) < 7
     assert np.isfinite(errors).mean() > 0.6
     assert np.nanmean(errors) < 6
@@ -56,11 +56,11 @@ def test_courses_allow_for_a_camera_that_nobody_measured(height, tilt, lens):
 def test_people_who_stand_or_turn_are_no_teachers():
     seen, _ = walk_past(speed=0.1)
     camera = find_camera(seen, 45, 22)
-    assert np.isnan(find_walks(seen.poses, camera).angle).all()
+    assert np.isnan(steady_walks(seen.poses, camera)[0]).all()
     there_and_back = walk_past(people=1)[0].poses
     for column in ("x", "y", "size"):
         there_and_back[column][30:] = there_and_back[column][29::-1]
-    courses = find_walks(there_and_back, camera).angle
+    courses = steady_walks(there_and_back, camera)[0]
     assert np.isnan(courses[28:32]).all() and np.isfinite(courses[[15, 45]]).all()
 
 

@@ -65,7 +65,7 @@ class Judge:
 
     @cached_property
     def walks(self) -> Walks:
-        return find_walks(self.poses, self.timeline, self.survey.camera)
+        return find_walks(place_of(self.poses), self.timeline, self.survey.camera)
 
     @cached_property
     def turned(self) -> np.ndarray:

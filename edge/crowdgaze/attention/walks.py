@@ -7,7 +7,6 @@ import numpy as np
 
 from crowdgaze.attention.ground import Camera
 from crowdgaze.attention.looks import LOOK_BRIDGE, TrackTimeline
-from crowdgaze.poses import Poses
 
 # In milliseconds, each way: over which to measure a speed, a head's growth, and a person's own pace.
 SPEED_REACH, SIZE_REACH, PACE_REACH = 700, 1300, 2600
@@ -26,14 +25,16 @@ class Walks(NamedTuple):
     """For each pose."""
 
     course: np.ndarray  # measured as a pose's angle is
+    speed: np.ndarray
     still: np.ndarray
     slowed: np.ndarray  # or still
 
 
-def find_walks(poses: Poses, timeline: TrackTimeline, camera: Camera) -> Walks:
+def find_walks(place: np.ndarray, timeline: TrackTimeline, camera: Camera) -> Walks:
+    """`place` has the rows x, y and size."""
     near, wide, far = (_Around(timeline, reach) for reach in (SPEED_REACH, SIZE_REACH, PACE_REACH))
-    right, ahead, down = camera.ray(poses.x, poses.y)
-    size = np.maximum(poses.size, 1) / camera.focal_length
+    right, ahead, down = camera.ray(place[0], place[1])
+    size = np.maximum(place[2], 1) / camera.focal_length
     # A head's size and its drop below the horizon both grow as it nears. From above the drop is far the
     # steadier, and at eye level there is none.
     drop = down / size
@@ -52,7 +53,9 @@ def find_walks(poses: Poses, timeline: TrackTimeline, camera: Camera) -> Walks:
     speed = np.where(near.alone, DAWDLING, np.minimum(np.sqrt(across**2 + surely_nearer**2), FASTEST))
     pace = np.maximum(*far.means(speed))
     slowed = speed < np.clip(SLOWED * pace, STILL, DAWDLING)
-    return Walks(np.degrees(np.arctan2(across, nearer)), speed < STILL, slowed)
+    return Walks(
+        np.degrees(np.arctan2(across, nearer)), np.sqrt(across**2 + nearer**2), speed < STILL, slowed
+    )
 
 
 class _Around:

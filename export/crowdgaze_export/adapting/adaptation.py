@@ -13,7 +13,7 @@ from crowdgaze.direction.model import DirectionModel
 from crowdgaze.errors import CrowdgazeError
 from crowdgaze_export.adapting.footage import Footage, rows_by_track
 from crowdgaze_export.adapting.tuning import tune_network
-from crowdgaze_export.adapting.walkers import find_walks
+from crowdgaze_export.adapting.walkers import steady_walks
 from crowdgaze_export.data.examples import Examples
 from crowdgaze_export.data.shipped_examples import UNSEEN_EXAMPLES, load_examples
 from crowdgaze_export.training.command import shipped_embedding
@@ -72,7 +72,7 @@ class Verdict:
 
 
 def label_walkers(footage: Footage, camera: Camera) -> Walkers:
-    poses, courses = footage.poses, find_walks(footage.poses, camera).angle
+    poses, courses = footage.poses, steady_walks(footage.poses, camera)[0]
     usable = ~np.isnan(courses[footage.cropped])
     rows = footage.cropped[usable]
     tracks, counts = np.unique(poses["track"][rows], return_counts=True)
