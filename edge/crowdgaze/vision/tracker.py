@@ -36,7 +36,7 @@ TRIAL_SECONDS, RESIDENT_SECONDS, STILL_SECONDS = 6.0, 30.0, 600.0
 
 # Who is who. A cost is a negative log likelihood, and a spread is that between two views of one person.
 SIZE_SPREAD = 0.2  # of the log
-COLOUR_SPREAD = 0.045
+COLOUR_SPREAD = 0.05
 COLOUR_SECONDS = 2.0
 FREEDOM = 8  # of Student's t, which fits people's steps better than a bell curve: they start, stop and turn
 UNCONFIRMED_COST, VANISHING_COST, TURNING_COST = 1.5, 4.0, 4.0
