@@ -8,6 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+import crowdgaze
+from crowdgaze import cli
 from crowdgaze.attention import stream
 from crowdgaze.attention.findings import entry_lift
 from crowdgaze.attention.periods import ALL_TIME, Period
@@ -155,3 +157,27 @@ def test_stored_tallies_of_adjoining_periods_add_up_to_the_whole(crowd, batch):
     joined = Tally.join(map(Tally.from_bytes, parts))
     np.testing.assert_allclose(joined.table, whole.table, atol=1e-6)
     np.testing.assert_allclose(joined.occupancy.seconds, whole.occupancy.seconds, atol=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("clip", "people", "went_in", "went_out"),
+    [
+        ("EnterExitCrossingPaths1", 2, 1, 1),
+        ("EnterExitCrossingPaths2", 2, 1, 1),
+        ("OneLeaveShop1", 1, 0, 1),
+        ("OneLeaveShopReenter1", 1, 1, 1),
+        ("OneLeaveShopReenter2", 2, 1, 1),
+        ("TwoLeaveShop2", 2, 0, 2),
+    ],
+)
+def test_a_real_shop_front_counts_its_people_and_not_its_racks(
+    shared_data, tmp_path, clip, people, went_in, went_out
+):
+    log, config = tmp_path / "poses.db", tmp_path / "site.yaml"
+    config.write_text("doors: [{line: [[0.55, 0.33], [0.89, 0.33]], inside: [0.7, 0.2]}]")
+    video = shared_data / "clips" / f"{clip}front.mpg"
+    assert not cli.main(["run", "--source", str(video), "--log", str(log)])
+    (door,) = crowdgaze.report(log, config)["doors"]
+    assert (door["in"], door["out"]) == (went_in, went_out)
+    assert len(set(crowdgaze.read_log(log)["track"])) == people

@@ -15,7 +15,7 @@ from crowdgaze.vision.geometry import boxes_around, painted
 CONTEXT_BOX = (-1.7, -1.3, 1.7, 3.0)
 OWN_BOX = (-2.0, -1.0, 2.0, 8.0)
 # Between looks at every change, by level. Each halving is cheaper, so it is swept more often.
-SWEEP_SECONDS = (1.59, 0.79, 0.39, 0)
+SWEEP_SECONDS = (2.39, 1.19, 0.59, 0)
 USUAL_SECONDS = 60.0
 SMALL_AREA = 100  # cells: so little change is always looked at, and so small a picture is looked at whole
 WIDEST, TALLEST = 336, 496  # of a mosaic, which bounds the memory
