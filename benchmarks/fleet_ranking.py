@@ -34,8 +34,9 @@ from crowdgaze.log.writer import LogWriter
 from crowdgaze.times import format_time, now_ms
 from crowdgaze_collector.admission import admit
 from crowdgaze_collector.shared_reads import closed_until
+from crowdgaze_collector.sites import SiteRecord
 from crowdgaze_collector.store import Store
-from crowdgaze_collector.tables import QUARTER_MS, PoseRow, RunRow, SpanRow, TallyRow, TouchRow
+from crowdgaze_collector.tables import QUARTER_MS, PoseRow, RunRow, SpanRow, SurveyRow, TallyRow, TouchRow
 from harness.clickhouse import PASSWORD, shards_for
 from harness.fleet import Collector
 from harness.processes import cpu_seconds, memory_mib, wait_for
@@ -96,9 +97,9 @@ def store_site(collector: Collector, path: Path, device: str, after_seq: int = 0
         admit(shard, {SpanRow: [SpanRow(device, run.id, *measures(span), 1, 0, 1) for span in spans]})
 
 
-def copy_site(collector: Collector, shards: list, first: str, others: list[str]) -> None:
+def copy_rows(collector: Collector, shards: list, tables: tuple, first: str, others: list[str]) -> None:
     for device in others:
-        for table in (RunRow, PoseRow, SpanRow, TouchRow):
+        for table in tables:
             columns = ", ".join(table.__struct_fields__[1:])
             select = f"SELECT '{device}' AS copy, {columns} FROM {{}}{table.table} WHERE device = '{first}'"
             if shards:
@@ -139,7 +140,13 @@ def measure(folder: Path, args: argparse.Namespace) -> bool:
         closed, stored = int(closed_until()), next(shop)
         collector.kill()
         store_site(collector, log, "pi-0")
-        copy_site(collector, shards, "pi-0", [device.name for device in devices[1:]])
+        names = [device.name for device in devices]
+        copy_rows(collector, shards, (RunRow, PoseRow, SpanRow, TouchRow), "pi-0", names[1:])
+        for number in range(len(scenes) * args.copy_totals):
+            first, *others = names[number :: len(scenes)]
+            with Store.open(collector.places, PASSWORD) as store:
+                list(SiteRecord(store.shards[0], first).tallies(with_map=False).catch_up())
+            copy_rows(collector, shards, (TallyRow, SurveyRow), first, others)
         started = time.monotonic()
         collector.start()
         wait_for(lambda: is_caught_up(collector, args.sites, closed), 7200)
@@ -193,6 +200,7 @@ def main() -> int:
     parser.add_argument("--sites", type=int, default=20)
     parser.add_argument("--millions", type=float, default=100)
     parser.add_argument("--days", type=int, default=30, help="that the poses are spread over")
+    parser.add_argument("--copy-totals", action="store_true", help="add up only one site of each target")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="leave the store here")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
