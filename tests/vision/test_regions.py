@@ -49,6 +49,6 @@ def test_a_track_is_followed_each_time_and_a_change_anywhere_is_swept_soon():
     lookout.regions(0, changed, head, sure)
     changed[35:55, 50:70] = True
     looks = [lookout.regions(at, changed, head, sure) for at in np.arange(0.2, SWEEP_SECONDS[0] + 0.2, 0.2)]
-    assert all(covered(regions, (480, 640), 1)[85:200, 70:130].all() for regions in looks)
+    assert all(covered(regions, (480, 640), 1)[85:180, 70:130].all() for regions in looks)
     swept = [covered(regions, (480, 640), 0)[280:440, 400:560].all() for regions in looks]
     assert sum(swept) == 1

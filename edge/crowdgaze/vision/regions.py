@@ -13,7 +13,7 @@ from crowdgaze.vision.geometry import boxes_around, painted
 
 # Around a head, in head heights: what the network needs to see of it, and what its body may change.
 CONTEXT_BOX = (-1.7, -1.3, 1.7, 3.0)
-OWN_BOX = (-2.0, -1.0, 2.0, 8.0)
+OWN_BOX = (-1.6, -0.8, 1.6, 7.5)
 # Between looks at every change, by level. Each halving is cheaper, so it is swept more often.
 SWEEP_SECONDS = (2.39, 1.19, 0.59, 0)
 USUAL_SECONDS = 60.0

@@ -21,11 +21,11 @@ LEAST_HEALTH, HOLDING_HEALTH = 0.4, 0.7  # to stay, and to keep the background f
 HEALTH_SECONDS = 0.8
 LEAST_SIZE = 6.3  # pixels: a smaller head would count as a passer, yet could never be seen to look
 # Log odds against a head that walks, and against one that stands, by how much of it has changed.
-WALKING_ODDS, STANDING_ODDS = ((0.4, 0.9), (0.6, -0.7)), ((0.15, 0.6), (2.0, 0.2))
+WALKING_ODDS, STANDING_ODDS = ((0.4, 0.9), (0.6, -0.7)), ((0.1, 0.5), (1.3, 0.1))
 
 # Whether it is alive.
-WALKED = 0.8  # head heights from where it was first seen; thrice that if it looks like the background
-STROLL = 1.0  # head heights a second
+WALKED = 0.6  # head heights from where it was first seen; thrice that if it looks like the background
+STROLL = 0.7  # head heights a second
 STIR, STIR_PIXELS = 0.015, 0.17  # the least movement of a head: in head heights, and to be above noise
 STIRS = 3  # make it alive
 STEP = 1.5  # the stirs that a step is worth
@@ -35,8 +35,9 @@ CHANGED, ARRIVED = 0.3, 0.7  # shares of a head and chest that differ from the b
 TRIAL_SECONDS, RESIDENT_SECONDS, STILL_SECONDS = 6.0, 30.0, 600.0
 
 # Who is who. A cost is a negative log likelihood, and a spread is that between two views of one person.
-SIZE_SPREAD = 0.2  # of the log
-COLOUR_SPREAD = 0.05
+SIZE_SPREAD = 0.18  # of the log
+COLOUR_SPREAD = 0.6  # of the usual unlikeness between a track and its detection, which the scene's light sets
+FIRST_UNLIKENESS, UNLIKENESS_BOUNDS, UNLIKENESS_SIGHTINGS = 0.08, (0.06, 0.11), 100
 COLOUR_SECONDS = 2.0
 FREEDOM = 8  # of Student's t, which fits people's steps better than a bell curve: they start, stop and turn
 UNCONFIRMED_COST, VANISHING_COST, TURNING_COST = 1.5, 4.0, 4.0
@@ -69,10 +70,10 @@ TRACK = np.dtype(
 )
 
 
-def _colour_costs(these: np.ndarray, those: np.ndarray) -> np.ndarray:
+def _colour_costs(these: np.ndarray, those: np.ndarray, usual: float) -> np.ndarray:
     """The less of their clothes two views show, the less a difference can say."""
     unlike, shown = appearance.unlikeness(these, those)
-    return np.minimum(unlike / COLOUR_SPREAD, 2.5 + 14 * shown)
+    return np.minimum(unlike / (COLOUR_SPREAD * usual), 2.5 + 14 * shown)
 
 
 def _size_costs(these: np.ndarray, those: np.ndarray) -> np.ndarray:
@@ -96,7 +97,7 @@ class Tracker:
         self._lost = np.zeros(0, TRACK)
         self._portraits: dict[int, tuple[float, list[float], np.ndarray]] = {}
         self._ids = self._numbers = 0
-        self._seconds = -np.inf
+        self._seconds, self._unlikeness = -np.inf, FIRST_UNLIKENESS
 
     def end_all(self) -> None:
         self.active, self._lost, self._portraits = self.active[:0], self._lost[:0], {}
@@ -144,7 +145,7 @@ class Tracker:
         costs += _size_costs(tracks["head"][rows], found.heads[columns]) - WEAKNESS_COST * np.log(
             found.chance[columns]
         )
-        costs += _colour_costs(tracks["colours"][rows], found.colours[columns]) - 1
+        costs += _colour_costs(tracks["colours"][rows], found.colours[columns], self._unlikeness) - 1
         # Someone who differed from the background does not become a part of it.
         costs += VANISHING_COST * (tracks["changed"][rows] - found.changed[columns] - CHANGED).clip(0)
         costs += UNCONFIRMED_COST * (tracks["number"] == 0)[rows]
@@ -170,6 +171,10 @@ class Tracker:
         tracks["evidence"] += _evidence(chance, gap)
         tracks["changed"] = found.changed
         tracks["sure_at"][chance > DOUBT] = seconds
+        if (sure := (tracks["number"] > 0) & (chance > DOUBT)).any():
+            unlike = appearance.unlikeness(tracks["colours"][sure], found.colours[sure])[0]
+            change = (unlike - self._unlikeness).sum() / (UNLIKENESS_SIGHTINGS + len(unlike))
+            self._unlikeness = float(np.clip(self._unlikeness + change, *UNLIKENESS_BOUNDS))
         share = np.maximum(1 / tracks["sightings"], np.minimum(gap / COLOUR_SECONDS, 0.3)) * chance
         tracks["colours"] += (found.colours - tracks["colours"]) * share[:, None, None]
         self.active[rows] = tracks
@@ -238,7 +243,7 @@ class Tracker:
         known = np.append(tracks, self._lost)
         could_be = (known["sure_at"] < tracks["began"][ready, None]) & (known["number"] > 0)
         rows, columns = np.nonzero(could_be)
-        costs = _reunion_costs(known[columns], tracks[ready[rows]])
+        costs = _reunion_costs(known[columns], tracks[ready[rows]], self._unlikeness)
         lively = tracks["stirs"][ready] >= STIRS
         in_place = separation(tracks["origin"][ready], known["head"])[rows, columns] < 1
         costs[~(lively[rows] | in_place)] = np.inf
@@ -253,7 +258,7 @@ class Tracker:
         self.active, self._lost = tracks[kept[: len(tracks)]], self._lost[kept[len(tracks) :]]
 
 
-def _reunion_costs(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+def _reunion_costs(old: np.ndarray, new: np.ndarray, unlikeness: float) -> np.ndarray:
     """People who are hidden mostly walk on, but some stop."""
     gap, size = new["began"] - old["sure_at"], old["head"][:, 2]
     spread, speed = 0.7 + 1.2 * gap, motion.speeds(old)
@@ -269,5 +274,7 @@ def _reunion_costs(old: np.ndarray, new: np.ndarray) -> np.ndarray:
     # Where people go out of sight, at a door or in the distance, others come the opposite way.
     agreement = (old["velocity"] * new["velocity"]).sum(axis=1) / size**2
     place += TURNING_COST * (agreement < -np.maximum(0.15, speed * motion.speeds(new) / 2))
-    looks = _size_costs(old["head"], new["origin"]) + _colour_costs(old["colours"], new["colours"])
+    looks = _size_costs(old["head"], new["origin"]) + _colour_costs(
+        old["colours"], new["colours"], unlikeness
+    )
     return place + np.log(spread) + looks

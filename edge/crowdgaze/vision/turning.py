@@ -13,7 +13,7 @@ from crowdgaze.vision.perspective import Perspective
 
 # The widths of bell curves, in seconds: of a first estimate, which a glance must show in,
 # and of the past and the future readings that then refine it, as far as they agree with it.
-GLANCE_SECONDS, PAST_SECONDS, FUTURE_SECONDS = 0.25, 1.0, 0.5
+GLANCE_SECONDS, PAST_SECONDS, FUTURE_SECONDS = 0.2, 0.8, 0.5
 AGREEMENT = 2  # the power to which that is raised
 HABIT_SECONDS = 1.2  # over which a head does not turn about and back
 FLOOR = 0.05  # the weight that even an impossible reading keeps

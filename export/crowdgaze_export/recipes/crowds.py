@@ -59,6 +59,36 @@ def _restyle(rng: np.random.Generator, sprite: np.ndarray, head: np.ndarray) -> 
         top[..., :3] = np.minimum(top[..., :3] + hair * tint * rng.uniform(60, 230), 255 * alpha)
 
 
+def _moments_ago(rng: np.random.Generator, person: _Layer) -> _Layer:
+    """What a background has learned of someone who stays put: a blend of their earlier poses."""
+    assert person.head is not None
+    x, y, size = (person.head - (person.left, person.top, 0)).tolist()
+    margin = int(size) + 1
+    sprite = cv2.copyMakeBorder(person.sprite, margin, margin, margin, margin, cv2.BORDER_CONSTANT)
+    rows, columns = np.indices(sprite.shape[:2], np.float32)
+    across, down = (columns - x - margin) / size, (rows - y - margin) / size
+    lean, head = (1 - down / rng.uniform(1, 4)).clip(0, 1), (2.2 - 2.5 * np.hypot(across, down)).clip(0, 1)
+    reach, way, poses = 0.5 + size * log_uniform(rng, 0.04, 0.45), rng.uniform(0, 2 * np.pi), []
+    for _ in range(2):
+        step = (reach * rng.normal([np.cos(way), 0.6 * np.sin(way)], 0.3)).tolist()
+        turned = head * size * rng.normal(0, 0.15)
+        maps = (columns + lean * step[0] + turned).astype(np.float32), rows + lean * step[1]
+        poses.append(cv2.remap(sprite, *maps, cv2.INTER_LINEAR))
+    return _Layer(
+        0, cv2.addWeighted(poses[0], 0.5, poses[1], 0.5, 0), person.left - margin, person.top - margin
+    )
+
+
+def _blend_in(rng: np.random.Generator, people: list[_Layer], backdrop: np.ndarray) -> None:
+    """Real people share a scene's light and haze, so they stand out less than pasted ones do."""
+    colour, haze = np.array(cv2.mean(backdrop)[:3]) + 30, rng.uniform(0, 0.2)
+    light = (colour / colour.max()) ** rng.uniform(0.4, 1)
+    mix = np.diag([*(light * (1 - haze)), 1])
+    mix[:3, 3] = haze * colour.clip(0, 255) / 255
+    for person in people:
+        person.sprite = cv2.transform(person.sprite, mix)
+
+
 class Crowds:
     def __init__(
         self, renders: list[Cutout], real: list[Cutout], photos: list[Photo], scenery: Scenery
@@ -72,7 +102,7 @@ class Crowds:
         # People too large or too small for one level of the pyramid must not set it off.
         sizes = [(SMALLEST + 0.5, LARGEST), (LARGEST, 70), (2, SMALLEST)][rng.choice(3, p=[0.8, 0.16, 0.04])]
         size = log_uniform(rng, *sizes)
-        return self._photographed(rng, size) if rng.random() < 0.16 else self._staged(rng, size)
+        return self._photographed(rng, size) if rng.random() < 0.22 else self._staged(rng, size)
 
     def _person(self, rng: np.random.Generator, x: float, y: float, size: float, elevation: float) -> _Layer:
         is_real = rng.random() < (0.6 if elevation < 40 else 0.2)
@@ -126,11 +156,16 @@ class Crowds:
         """Bags and parcels, loose things that move, and posts, counters and railings."""
         layers = []
         for person in people:
-            if rng.random() < 0.15 and person.head is not None:
-                x, y, head = person.head
-                thing = self.scenery.thing(rng, head * rng.uniform(0.7, 1.9, 2))
+            assert person.head is not None
+            (x, y, head), depth = person.head, person.depth + 1e-6
+            if rng.random() < 0.2:
+                thing = self.scenery.thing(rng, head * rng.uniform(0.8, 2.4, 2))
                 left, top = x + head * rng.uniform(-1.8, 0.6), y + head * rng.uniform(1, 5)
-                layers.append(_Layer(person.depth + 1e-6, thing, int(left), int(top)))
+                layers.append(_Layer(depth, thing, int(left), int(top)))
+            elif rng.random() < 0.4 / (4 + len(people)):  # a counter that hides all but the head
+                width, height = (head * rng.uniform([2.5, 3], [7, 7])).astype(int) + 1
+                left, top = int(x - width * rng.uniform(0.2, 0.8)), int(y + head * rng.uniform(0.4, 1.4))
+                layers.append(_Layer(depth, self._panel(rng, width, height), left, top, fixed=True))
         for _ in range(rng.poisson(1)):
             thing = self.scenery.thing(rng, log_uniform(rng, 6, 80) * rng.uniform(0.6, 1.4, 2))
             layers.append(_Layer(rng.uniform(-1, 0.7), thing, *rng.integers(-20, SIDE - 8, 2).tolist()))
@@ -139,10 +174,16 @@ class Crowds:
             width, height = (
                 (rng.integers(1, 9), SIDE) if post else (rng.integers(15, SIDE), rng.integers(2, 60))
             )
-            thing = cv2.cvtColor(self.scenery.backdrop(rng)[0][:height, :width], cv2.COLOR_BGR2BGRA)
             left, top = int(rng.integers(SIDE) - width // 2), 0 if post else int(rng.integers(SIDE))
-            layers.append(_Layer(rng.uniform(0.3, 1.5), thing, left, top, fixed=True))
+            layers.append(
+                _Layer(
+                    rng.uniform(0.3, 1.5), self._panel(rng, int(width), int(height)), left, top, fixed=True
+                )
+            )
         return layers
+
+    def _panel(self, rng: np.random.Generator, width: int, height: int) -> np.ndarray:
+        return cv2.cvtColor(self.scenery.backdrop(rng)[0][:height, :width], cv2.COLOR_BGR2BGRA)
 
     def _cast(self, rng: np.random.Generator, image: np.ndarray, people: list[_Layer]) -> None:
         """Shadows on a wall, or shadows and reflections on the floor."""
@@ -172,7 +213,9 @@ class Crowds:
             x, y = rng.uniform(0, SIDE, 2)
             return self._person(rng, x, y, size * rng.uniform(0.8, 1.2), elevation)
 
-        dummies = [stranger() for _ in range(rng.poisson(0.15))]  # mannequins and posters
+        dummies = [stranger() for _ in range(rng.poisson(0.3))]  # mannequins and posters
+        if rng.random() < 0.4:
+            _blend_in(rng, people + dummies, image)
         for dummy in dummies:
             paste(image, dummy.sprite, dummy.left, dummy.top)
         background, unknown = image.copy(), np.zeros((SIDE, SIDE), np.uint8)
@@ -189,7 +232,7 @@ class Crowds:
 
         layers = sorted(people + self._things(rng, size, people), key=lambda layer: layer.depth)
         owners, patchy = np.full((SIDE, SIDE), -1, np.int16), rng.random() < 0.2
-        lingering = 0.6 if rng.random() < 0.12 else 0.05
+        lingering = 0.7 if rng.random() < 0.16 else 0.05
         for index, layer in enumerate(layers):
             sprite, left, top = layer.sprite, layer.left, layer.top
             paste(image, sprite, left, top)
@@ -198,16 +241,11 @@ class Crowds:
             if layer.fixed:
                 paste(background, sprite, left, top)
             elif layer.head is not None and rng.random() < lingering:  # so is partly learned
-                if rng.random() < 0.35:
+                if rng.random() < 0.2:
                     paste(background, _faded(sprite, rng.uniform(0.3, 0.75)), left, top)
                 else:
-                    step = rng.choice([-1, 1]) * (1 + layer.head[2] * log_uniform(rng, 0.04, 0.6))
-                    paste(
-                        background,
-                        cv2.blur(sprite, (2, 2)),
-                        round(left + step),
-                        top + int(rng.integers(-1, 2)),
-                    )
+                    learned = _moments_ago(rng, layer)
+                    paste(background, learned.sprite, learned.left, learned.top)
             elif layer.head is not None and patchy and rng.random() < 0.5:  # there from the start
                 _fill(
                     unknown, layer.head[[0, 1, 0, 1]] + layer.head[2] * np.array([-1.5, -1, 1.5, 7]), UNKNOWN

@@ -14,16 +14,16 @@ from crowdgaze_export.recipes.crowds import Crowds
 from crowdgaze_export.recipes.cutouts import Cutout, Cutter, download_blazepose
 from crowdgaze_export.recipes.detector import Pictures, export_detector, train_detector
 from crowdgaze_export.recipes.fitting import kept, scaled, untrained
-from crowdgaze_export.recipes.framing import train_framing
+from crowdgaze_export.recipes.framing import build_framing
 from crowdgaze_export.recipes.head_finding import mistakes, with_found_heads
-from crowdgaze_export.recipes.networks import HeadMap, export_framing, framing_network
+from crowdgaze_export.recipes.networks import HeadMap
 from crowdgaze_export.recipes.scenery import Scenery
 from crowdgaze_export.recipes.upper_body import train_hog
 
 RENDERS = 16_000
 # Pictures, steps and learning rate. The first round's detector mines the photos for the second.
-ROUNDS = {1: (16_000, 3_000, 0.02), 2: (120_000, 40_000, 0.012)}
-FRAMING_PICTURES, FRAMING_STEPS = 32_000, 13_000
+ROUNDS = {1: (12_000, 4_000, 0.02), 2: (100_000, 40_000, 0.008)}
+FRAMING_PICTURES, FRAMING_STEPS = 30_000, 15_000
 
 
 @dataclass(frozen=True)
@@ -69,10 +69,9 @@ class DetectorBuild:
                 groups = [with_found_heads(photo, detector) for photo in groups]
         if not (self.result / "hog.npy").exists():
             np.save(self.result / "hog.npy", train_hog(crowds, scaled(1_500, self.scale), seed=3))
-        second_look = untrained(framing_network)
         drawn = Pictures.drawn(crowds, scaled(FRAMING_PICTURES, self.scale), seed=3)
-        train_framing(second_look, drawn, Detector(self.result), scaled(FRAMING_STEPS, self.scale), seed=3)
-        export_framing(second_look, self.result / framing.NETWORK)
+        steps = scaled(FRAMING_STEPS, self.scale)
+        build_framing(drawn, Detector(self.result), steps, seed=3, path=self.result / framing.NETWORK)
 
     def ship(self, assets: Path) -> None:
         (assets / "detector").mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,7 @@
 """Trains the second look on what the dense detector finds."""
 
+from pathlib import Path
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -9,8 +11,10 @@ from crowdgaze.vision.features import STRIDE, USUAL, halved
 from crowdgaze.vision.framing import windows
 from crowdgaze.vision.regions import Region
 from crowdgaze_export.recipes.detector import ACROSS_BY, CELLS, LOG_SIZE, PLACED, WEIGHT, Pictures
-from crowdgaze_export.recipes.fitting import fit
+from crowdgaze_export.recipes.fitting import fit, untrained
+from crowdgaze_export.recipes.networks import framing_network, save_onnx
 from crowdgaze_export.recipes.scenery import SIDE
+from crowdgaze_export.training.quantizing import for_the_device
 
 BATCH = 128
 
@@ -34,8 +38,8 @@ def _examples(
     return np.concatenate(seen), np.concatenate(truths).astype(np.float32)
 
 
-def train_framing(network: nn.Module, pictures: Pictures, detector: Detector, steps: int, seed: int) -> None:
-    rng = np.random.default_rng(seed)
+def build_framing(pictures: Pictures, detector: Detector, steps: int, seed: int, path: Path) -> None:
+    rng, network = np.random.default_rng(seed), untrained(framing_network)
     seen, truths = _examples(rng, pictures, detector)
 
     def batch_loss() -> Tensor:
@@ -48,3 +52,6 @@ def train_framing(network: nn.Module, pictures: Pictures, detector: Detector, st
         return wrong + 4 * (off * truth[:, 0]).mean()
 
     fit(network, batch_loss, steps, 0.015)
+    exact, free = path.with_suffix(".float.onnx"), {"windows": {0: "heads"}, "verdict": {0: "heads"}}
+    save_onnx(network, (torch.from_numpy(seen[:2]),), ["windows"], ["verdict"], free, exact)
+    path.write_bytes(for_the_device(exact.read_bytes(), seen[:1000]))

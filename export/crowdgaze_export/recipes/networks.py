@@ -134,18 +134,6 @@ def save_onnx(
         )
 
 
-def export_framing(network: nn.Module, path: Path) -> None:
-    example = torch.zeros(2, framing.HEIGHT, framing.WIDTH, 3, dtype=torch.uint8)
-    save_onnx(
-        network,
-        (example,),
-        ["windows"],
-        ["verdict"],
-        {"windows": {0: "heads"}, "verdict": {0: "heads"}},
-        path,
-    )
-
-
 def export_embedding(network: nn.Sequential, path: Path) -> None:
     outputs, example = ["embedding", "detail"], torch.zeros(2, CROP_SIZE, CROP_SIZE, 3, dtype=torch.uint8)
     free = {name: {0: "heads"} for name in ("crops", *outputs)}

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from crowdgaze.crops import cut
+from crowdgaze.vision.features import USUAL
 from crowdgaze_export.recipes.photos import Photo, random_view
 
 SIDE = 128  # of a training picture
@@ -95,8 +96,15 @@ class Scenery:
     def thing(self, rng: np.random.Generator, shape: np.ndarray) -> np.ndarray:
         """A sprite of some loose thing, (width, height) large."""
         width, height = np.maximum(shape, 3).astype(int).tolist()
-        source = pick(rng, self.goods if self.goods and rng.random() < 0.4 else self.empty)
-        face = random_view(rng, source, 2 * width, 2 * height)
+        if self.mistakes and rng.random() < 0.4:  # the parts of a pram or a bag can look like a head too
+            mistake = pick(rng, self.mistakes)
+            x, y = np.array(mistake.shape[1::-1]) / 2 - (0, rng.uniform(0.6, 1.5) * USUAL)
+            face = cut(
+                mistake, x, y, USUAL * rng.uniform(0.8, 1.8) / max(width, height), 2 * width, 2 * height
+            )
+        else:
+            source = pick(rng, self.goods if self.goods and rng.random() < 0.4 else self.empty)
+            face = random_view(rng, source, 2 * width, 2 * height)
         alpha = np.zeros((2 * height, 2 * width), np.uint8)
         middle, turned = (width, height), rng.uniform(-25, 25)
         if (choice := rng.random()) < 0.35:
@@ -109,5 +117,5 @@ class Scenery:
         else:
             corners = cv2.boxPoints((middle, (1.6 * width, 1.6 * height), turned / 2))
             cv2.fillConvexPoly(alpha, corners.astype(np.int32), (255,))
-        face = cv2.multiply(face, cv2.merge([alpha] * 3), scale=rng.uniform(0.3, 1) / 255)
+        face = cv2.multiply(face, cv2.merge([alpha] * 3), scale=min(rng.uniform(0.3, 1.3), 1) / 255)
         return cv2.resize(np.dstack([face, alpha]), (width, height), interpolation=cv2.INTER_AREA)
