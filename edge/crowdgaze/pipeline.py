@@ -54,7 +54,7 @@ def find_heads(image: np.ndarray, model: DirectionModel, masks: Polygons = ()) -
 
 
 class Pipeline:
-    """Every frame given to `process` comes back once, in order, under a second or two frames later.
+    """Every frame given to `process` comes back once, in order: within a second of video, or two frames.
 
     Without `every_frame` only key frames are read, and the others repeat their `frame_angle`.
     """

@@ -36,7 +36,7 @@ class Conditions(NamedTuple):
     model: str
 
 
-class View(NamedTuple):
+class ViewDetails(NamedTuple):
     source: str  # the first that showed it
     width: int
     height: int
@@ -50,7 +50,7 @@ class _Packed(msgspec.Struct, array_like=True):
     starts: bytes
     table: bytes
     conditions: list[tuple[Conditions, list[float]]]
-    views: dict[str, View]
+    views: dict[str, ViewDetails]
     extent: Period
     occupancy: tuple[float, bytes] | None
 
@@ -61,7 +61,7 @@ class Tally:
     starts: np.ndarray  # of the local hours that hold anything, in order
     table: np.ndarray  # by hour, subject and sum
     conditions: dict[Conditions, list[float]]  # with the hours in which each watched
-    views: dict[str, View]
+    views: dict[str, ViewDetails]
     extent: Period  # from the first dated moment in the log to the last
     occupancy: Occupancy | None
 
@@ -95,7 +95,7 @@ class Tally:
         starts = np.unique(np.concatenate([[], *(part.starts for part in parts)]))
         table = np.zeros((len(starts), len(names), len(COLUMN)))
         conditions: dict[Conditions, list[float]] = {}
-        views: dict[str, View] = {}
+        views: dict[str, ViewDetails] = {}
         occupancy = Occupancy()
         for part in parts:
             hours = np.searchsorted(starts, part.starts)
@@ -177,7 +177,7 @@ def tally(
     return Tally(subjects, np.array(starts, float), table, watched, views, extent, occupancy)
 
 
-def _views(runs: list[Run], stretches: np.ndarray, site: Site, surveys: Surveys) -> dict[str, View]:
+def _views(runs: list[Run], stretches: np.ndarray, site: Site, surveys: Surveys) -> dict[str, ViewDetails]:
     """Each as it was understood when it was last seen."""
     keys = [view_of(run) for run in runs]
     seen: dict[str, tuple[Run, float]] = {}
@@ -188,7 +188,7 @@ def _views(runs: list[Run], stretches: np.ndarray, site: Site, surveys: Surveys)
         _, setup = next(eras(site, Period(start)))
         survey = surveys.at(run, int(surveys.hour_of(round(start * 1000))), setup)
         tilt = round(survey.camera.tilt, 1) if survey.told else None
-        views[key] = View(
+        views[key] = ViewDetails(
             run.source, run.width, run.height, setup.view.field_of_view, tilt, setup.view.tilt is None
         )
     return views

@@ -7,7 +7,7 @@ from crowdgaze.attention.findings import HourOfDay, Showing, did_best, entry_lif
 from crowdgaze.attention.periods import HOUR
 from crowdgaze.attention.report import Report
 from crowdgaze.attention.subjects import WHOLE_FRAME
-from crowdgaze.attention.tally import View
+from crowdgaze.attention.tally import ViewDetails
 from crowdgaze.attention.totals import NOT_WATCHING, Sums, Totals
 from crowdgaze.attention.trust import MOST_LOST, MOST_UNREAD, SLOWEST_RATE, SMALLEST_HEAD
 
@@ -209,7 +209,7 @@ def about_schedule(ranked: list[Showing]) -> str:
     )
 
 
-def about_view(view: View) -> str:
+def about_view(view: ViewDetails) -> str:
     if view.tilt is None:
         return "The camera's tilt cannot be told from these poses."
     how = f"estimated from the heads, for a lens of {view.field_of_view:g}°" if view.estimated else "as set"

@@ -46,9 +46,8 @@ def describe(
     roots = np.sqrt(stripes[..., :3] / stripes[..., 3:] / (255 * light[..., None]))
     brightness = roots.sum(axis=2, keepdims=True) / 3
     colours = np.concatenate([(5 * roots - 4 * brightness) * weights, weights], axis=2)
-    return colours, changed[:, _DOWN < 2].mean(axis=1) * _solidity(
-        now[..., 1] / light, before[..., 1] / light
-    )
+    solidity = _solidity(now[..., 1] / light, before[..., 1] / light)
+    return colours, changed[:, _DOWN < 2].mean(axis=1) * solidity
 
 
 def _solidity(now: np.ndarray, before: np.ndarray) -> np.ndarray:

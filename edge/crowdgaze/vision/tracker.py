@@ -5,6 +5,7 @@ import numpy as np
 from crowdgaze.vision import appearance, motion
 from crowdgaze.vision.detector import Detections
 from crowdgaze.vision.geometry import boxes_around, cheapest_pairs, separation, within
+from crowdgaze.vision.perspective import PLAIN_CHANCE
 
 # Around a head, in head heights.
 BODY_BOX = (-1.3, -0.8, 1.3, 6.8)
@@ -139,19 +140,18 @@ class Tracker:
         variance = motion.covariance_at(tracks, self._seconds)[0] + 2 * motion.JITTER**2
         surprise = separation(tracks["place"], found.heads) ** 2 / variance[:, None]
         rows, columns = np.nonzero(surprise < 25)
-        costs = (FREEDOM / 2 + 1) * np.log1p(surprise[rows, columns] / FREEDOM) + np.log(variance / 0.15)[
-            rows
-        ]
-        costs += _size_costs(tracks["head"][rows], found.heads[columns]) - WEAKNESS_COST * np.log(
-            found.chance[columns]
-        )
+        costs = (FREEDOM / 2 + 1) * np.log1p(surprise[rows, columns] / FREEDOM)
+        costs += np.log(variance / 0.15)[rows] - WEAKNESS_COST * np.log(found.chance[columns])
+        costs += _size_costs(tracks["head"][rows], found.heads[columns])
         costs += _colour_costs(tracks["colours"][rows], found.colours[columns], self._unlikeness) - 1
         # Someone who differed from the background does not become a part of it.
         costs += VANISHING_COST * (tracks["changed"][rows] - found.changed[columns] - CHANGED).clip(0)
-        costs += UNCONFIRMED_COST * (tracks["number"] == 0)[rows]
-        return cheapest_pairs(
-            rows, columns, costs, MATCH_LIMIT + SLOW_ALLOWANCE * np.log(max(step / USUAL_STEP, 1))
-        )
+        # New tracks choose last. A plain head's may still reach as far, or nobody quick would be followed.
+        handicap = UNCONFIRMED_COST * (tracks["number"] == 0)[rows]
+        plain = np.minimum(tracks["health"][rows], found.chance[columns]) > PLAIN_CHANCE
+        limit = MATCH_LIMIT + SLOW_ALLOWANCE * np.log(max(step / USUAL_STEP, 1))
+        costs[costs + handicap * ~plain >= limit] = np.inf
+        return cheapest_pairs(rows, columns, costs + handicap, np.inf)
 
     def _see(self, rows: np.ndarray, found: Detections) -> None:
         tracks, seconds = self.active[rows], self._seconds
@@ -274,7 +274,5 @@ def _reunion_costs(old: np.ndarray, new: np.ndarray, unlikeness: float) -> np.nd
     # Where people go out of sight, at a door or in the distance, others come the opposite way.
     agreement = (old["velocity"] * new["velocity"]).sum(axis=1) / size**2
     place += TURNING_COST * (agreement < -np.maximum(0.15, speed * motion.speeds(new) / 2))
-    looks = _size_costs(old["head"], new["origin"]) + _colour_costs(
-        old["colours"], new["colours"], unlikeness
-    )
-    return place + np.log(spread) + looks
+    clothes = _colour_costs(old["colours"], new["colours"], unlikeness)
+    return place + np.log(spread) + _size_costs(old["head"], new["origin"]) + clothes
