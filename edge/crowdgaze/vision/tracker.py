@@ -42,9 +42,8 @@ FIRST_UNLIKENESS, UNLIKENESS_BOUNDS, UNLIKENESS_SIGHTINGS = 0.08, (0.06, 0.11), 
 COLOUR_SECONDS = 2.0
 FREEDOM = 8  # of Student's t, which fits people's steps better than a bell curve: they start, stop and turn
 UNCONFIRMED_COST, VANISHING_COST, TURNING_COST = 1.5, 4.0, 4.0
-WEAKNESS_COST = (
-    2  # of a detection's log chance: weak ones cluster round people, so they are likelier to mislead
-)
+# Of a detection's log chance: weak ones cluster round people, so they are likelier to mislead.
+WEAKNESS_COST = 2
 MATCH_LIMIT, REUNION_LIMIT = 7.0, 9.0
 # What MATCH_LIMIT gains with the log of a slow source's step, over which even true pairs are surprising.
 USUAL_STEP, SLOW_ALLOWANCE = 0.26, 2.5
